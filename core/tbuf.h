@@ -1,0 +1,8 @@
+// All of tensorbuf, apart from the plugin adapters in <tbuf/abi/> and the vendors' <tbuf/interop/>.
+#pragma once
+
+#include "tbuf/abi/error.h"
+#include "tbuf/buffer/tensor_buffer.h"
+#include "tbuf/device/device.h"
+#include "tbuf/device/stream.h"
+#include "tbuf/types/tensor_desc.h"

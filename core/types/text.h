@@ -1,0 +1,39 @@
+// Text for messages, and for names as people type them.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "tbuf/abi/failure.h"
+
+namespace tbuf {
+
+using plugin::concat;
+using plugin::fail;
+using plugin::Hex;
+
+/// "a, b, c", of strings or numbers.
+template <class Range>
+std::string join(const Range& parts, std::string_view separator = ", ") {
+  std::string text;
+  std::string_view before;
+  for (const auto& part : parts) {
+    text += concat(before, part);
+    before = separator;
+  }
+  return text;
+}
+
+/// "[1, 3, 224]"
+template <class Range>
+std::string bracketed(const Range& numbers) {
+  return "[" + join(numbers) + "]";
+}
+
+/// A user's text in single quotes: control characters escaped, and cut if it is very long.
+std::string quote(std::string_view text);
+
+std::string trim(std::string_view text);
+std::string to_lower(std::string_view text);
+
+}  // namespace tbuf

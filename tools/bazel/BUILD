@@ -1,0 +1,17 @@
+package(default_visibility = ["//visibility:public"])
+
+# No platform has this value, so a target that asks for it drops out of `//...`.
+constraint_setting(name = "sdk")
+
+constraint_value(
+    name = "missing_sdk",
+    constraint_setting = ":sdk",
+)
+
+# Set by this workspace's .bazelrc only: a newer compiler must not break those who depend on us.
+config_setting(
+    name = "warnings_are_errors",
+    define_values = {"tbuf_warnings": "errors"},
+)
+
+exports_files(["pytest.sh"])

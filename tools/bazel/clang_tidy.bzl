@@ -1,0 +1,35 @@
+"""Runs clang-tidy on each C++ source as a cached action: `bazel build --config=tidy //...`."""
+
+def _check(ctx, source, context):
+    stamp = ctx.actions.declare_file("%s.%s.tidy" % (ctx.label.name, source.short_path.replace("/", "_")))
+    args = ctx.actions.args()
+    args.add_all([stamp, "--quiet", "--config-file=" + ctx.file._config.path, source, "--"])
+    args.add("-std=c11" if source.extension == "c" else "-std=c++20")
+    args.add_all([flag for flag in ctx.rule.attr.copts if flag.startswith(("-D", "-I", "-m"))])
+    args.add_all(context.defines, format_each = "-D%s")
+    args.add_all(ctx.rule.attr.local_defines, format_each = "-D%s")
+    args.add_all(context.includes, format_each = "-I%s")
+    args.add_all(context.quote_includes, before_each = "-iquote")
+    args.add_all(context.system_includes, before_each = "-isystem")
+    ctx.actions.run_shell(
+        command = 'stamp=$1; shift; clang-tidy-19 "$@" >"$stamp" 2>&1 || { cat "$stamp"; exit 1; }',
+        arguments = [args],
+        inputs = depset([source, ctx.file._config], transitive = [context.headers]),
+        outputs = [stamp],
+        mnemonic = "ClangTidy",
+        progress_message = "Linting " + source.short_path,
+        use_default_shell_env = True,
+    )
+    return stamp
+
+def _clang_tidy_impl(target, ctx):
+    if CcInfo not in target or not hasattr(ctx.rule.attr, "copts"):
+        return []
+    context = target[CcInfo].compilation_context
+    sources = [file for file in ctx.rule.files.srcs if file.is_source and file.extension in ("c", "cc")]
+    return [OutputGroupInfo(clang_tidy = depset([_check(ctx, file, context) for file in sources]))]
+
+clang_tidy = aspect(
+    implementation = _clang_tidy_impl,
+    attrs = {"_config": attr.label(default = "//:.clang-tidy", allow_single_file = True)},
+)

@@ -1,0 +1,63 @@
+"""The project's C++ rules. They carry their own flags, so they build alike in any workspace."""
+
+COPTS = [
+    "-std=c++20",
+    "-Wall",
+    "-Wextra",
+    "-Wno-missing-field-initializers",
+    "-fvisibility=hidden",
+    "-fvisibility-inlines-hidden",
+    # A fused multiply-add rounds once, and every instruction set must give the same bits.
+    "-ffp-contract=off",
+] + select({
+    "@tensorbuf//tools/bazel:warnings_are_errors": ["-Werror"],
+    "//conditions:default": [],
+})
+
+def tbuf_library(name, copts = [], **kwargs):
+    native.cc_library(name = name, copts = COPTS + copts, linkstatic = True, **kwargs)
+
+def tbuf_binary(name, copts = [], **kwargs):
+    native.cc_binary(name = name, copts = COPTS + copts, **kwargs)
+
+def tbuf_headers(name, hdrs, **kwargs):
+    """Public headers of a folder of core/, which are included as <tbuf/FOLDER/FILE>."""
+    tbuf_library(
+        name = name,
+        hdrs = hdrs,
+        include_prefix = "tbuf",
+        strip_include_prefix = "/core",
+        **kwargs
+    )
+    native.filegroup(name = name + "_files", srcs = hdrs, visibility = ["//visibility:public"])
+
+def tbuf_plugin(name, linkopts = [], **kwargs):
+    """A plugin. `name` is libtbuf_backend_NAME.so or libtbuf_op_NAME.so."""
+    tbuf_binary(name = name, linkshared = True, linkopts = linkopts + ["-Wl,-z,nodelete"], **kwargs)
+
+def plugin_path(plugins):
+    """The TBUF_PLUGIN_PATH under which a test finds `plugins`, given as full labels."""
+    return ":".join({Label(plugin).package: None for plugin in plugins}.keys())
+
+def tbuf_test(name, plugins = [], copts = [], data = [], env = {}, linkopts = [], **kwargs):
+    """A GoogleTest program that can load `plugins`. Unoptimised, which halves its build time."""
+    native.cc_test(
+        name = name,
+        copts = COPTS + ["-O0", "-U_FORTIFY_SOURCE"] + copts,
+        data = data + plugins,
+        env = dict({"TBUF_PLUGIN_PATH": plugin_path(plugins)}, **env),
+        linkopts = linkopts + ["-lgtest_main", "-lgmock", "-lgtest", "-pthread"],
+        **kwargs
+    )
+
+def tbuf_pytest(name, src, plugins = [], data = [], env = {}, tags = [], **kwargs):
+    """A pytest file, run by the Python that tools/test.sh sets up."""
+    native.sh_test(
+        name = name,
+        srcs = ["@tensorbuf//tools/bazel:pytest.sh"],
+        args = ["$(location %s)" % src],
+        data = [src] + data + plugins,
+        env = dict({"TBUF_PLUGIN_PATH": plugin_path(plugins)}, **env),
+        tags = tags,
+        **kwargs
+    )

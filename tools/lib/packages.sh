@@ -1,0 +1,76 @@
+# shellcheck shell=bash
+# Installs what the scripts lack. Source it from the repository's root.
+
+# What does not come from Debian is kept here, outside the checkout.
+TBUF_CACHE=${TBUF_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/tensorbuf}
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+need_debian() {
+  local package missing=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ! command -v apt-get >/dev/null || { ((EUID != 0)) && ! command -v sudo >/dev/null; }; then
+    echo "These Debian packages are needed, and installing takes apt-get and root: ${missing[*]}" >&2
+    return 1
+  fi
+  echo "Installing ${missing[*]}" >&2
+  as_root apt-get update -qq >&2
+  as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# need_pypi NAME REQUIREMENT...: keeps a virtual environment in $TBUF_CACHE/NAME.
+need_pypi() {
+  local prefix=$TBUF_CACHE/$1
+  shift
+  [[ $(cat "$prefix/.installed" 2>/dev/null) != "$*" ]] || return 0
+  need_debian python3-venv
+  /usr/bin/python3 -m venv --clear "$prefix"
+  "$prefix/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
+  echo "$*" >"$prefix/.installed"
+}
+
+# need_conda NAME SPEC...: keeps conda-forge's packages in $TBUF_CACHE/NAME.
+need_conda() {
+  local prefix=$TBUF_CACHE/$1
+  shift
+  [[ $(cat "$prefix/.installed" 2>/dev/null) != "$*" ]] || return 0
+  if ! command -v micromamba >/dev/null; then
+    echo "Install micromamba: it fetches these from conda-forge: $*" >&2
+    return 1
+  fi
+  rm -rf "$prefix"
+  micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "$@" >&2
+  echo "$*" >"$prefix/.installed"
+}
+
+need_build_tools() {
+  command -v bazel >/dev/null || need_debian bazel-bootstrap
+  need_debian g++ libboost-dev libcli11-dev libhwy-dev nlohmann-json3-dev
+}
+
+need_demo_tools() {
+  need_build_tools
+  need_debian dataset-fashion-mnist zlib1g-dev
+}
+
+need_test_tools() {
+  need_demo_tools
+  need_debian cmake libbenchmark-dev libgmock-dev libgtest-dev make pkg-config
+  need_pypi python ml_dtypes==0.5.3 numpy==2.2.6 pytest==8.4.2 safetensors==0.6.2
+  # Bazel's sandbox hides the environment, so .bazelrc passes this on to the tests.
+  export TBUF_TEST_PYTHON=$TBUF_CACHE/python/bin/python
+}
+
+need_lint_tools() {
+  need_debian clang-format-19 clang-tidy-19 git shellcheck
+  need_conda buildifier buildifier=8.5.1
+  need_pypi lint mypy==1.18.2 numpy==2.2.6 ruff==0.14.0
+  PATH=$TBUF_CACHE/buildifier/bin:$TBUF_CACHE/lint/bin:$PATH
+}
