@@ -1,0 +1,7 @@
+load("//core:layers.bzl", "core_layer")
+
+core_layer(
+    name = "io",
+    below = ["types"],
+    public_hdrs = ["tensor_file.h"],
+)

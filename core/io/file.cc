@@ -1,0 +1,79 @@
+#include "core/io/file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <bit>
+#include <cerrno>
+#include <system_error>
+
+namespace tbuf {
+
+static_assert(std::endian::native == std::endian::little, "files are read as they lie");
+
+void fail_with_errno(std::string_view action, const std::filesystem::path& path) {
+  const std::string cause = std::generic_category().message(errno);
+  fail(ErrorCode::io, "cannot ", action, " ", quote(path.string()), ": ", cause);
+}
+
+void Descriptor::reset(int number) {
+  if (number_ >= 0) close(number_);
+  number_ = number;
+}
+
+InputFile::InputFile(std::filesystem::path path)
+    // Opening a pipe would otherwise wait for its writer.
+    : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+  struct stat status{};
+  if (!descriptor_ || fstat(descriptor_.get(), &status) != 0) fail_with_errno("read", path_);
+  if (!S_ISREG(status.st_mode)) {
+    refuse("is a ", S_ISDIR(status.st_mode) ? "folder" : "pipe or device", ", not a regular file");
+  }
+  size_ = status.st_size;
+}
+
+void InputFile::require_range(std::uint64_t offset, std::uint64_t size,
+                              std::string_view what) const {
+  if (offset > size_ || size > size_ - offset) {
+    refuse("is truncated: it has ", size_, " bytes, but its ", what, " takes ", size,
+           " bytes from byte ", offset);
+  }
+}
+
+void InputFile::read(std::uint64_t offset, std::span<std::byte> to, std::string_view what) const {
+  require_range(offset, to.size(), what);
+  while (!to.empty()) {
+    const ssize_t count =
+        TEMP_FAILURE_RETRY(pread(descriptor_.get(), to.data(), to.size(), offset));
+    if (count < 0) fail_with_errno("read", path_);
+    if (count == 0) refuse("was truncated while it was being read, at byte ", offset);
+    offset += count;
+    to = to.subspan(count);
+  }
+}
+
+std::string InputFile::read_text(std::uint64_t offset, std::uint64_t size,
+                                 std::string_view what) const {
+  require_range(offset, size, what);
+  std::string text(size, '\0');
+  read(offset, std::as_writable_bytes(std::span(text)), what);
+  return text;
+}
+
+std::string read_text_file(const std::filesystem::path& path, std::size_t max_size) {
+  const Descriptor descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat status{};
+  if (!descriptor || fstat(descriptor.get(), &status) != 0) fail_with_errno("read", path);
+  std::string text;
+  std::array<char, 16384> block{};
+  while (std::max<std::size_t>(text.size(), status.st_size) <= max_size) {
+    const ssize_t count = TEMP_FAILURE_RETRY(read(descriptor.get(), block.data(), block.size()));
+    if (count < 0) fail_with_errno("read", path);
+    if (count == 0) return text;
+    text.append(block.data(), count);
+  }
+  fail(ErrorCode::io, quote(path.string()), " is larger than the limit of ", max_size, " bytes");
+}
+
+}  // namespace tbuf
