@@ -1,0 +1,13 @@
+load("//tools/bazel:defs.bzl", "tbuf_library")
+
+tbuf_library(
+    name = "sim",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//:__pkg__",
+        "//core/device:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = ["//core/abi"],
+)

@@ -1,0 +1,21 @@
+// The addresses of all sim devices. None is used twice, and the host cannot dereference any.
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "backends/sim/allocation.h"
+
+namespace tbuf::sim {
+
+Range reserve_addresses(std::uint64_t size);
+
+void publish(const std::shared_ptr<Allocation>& allocation);
+void withdraw(const Allocation& allocation);
+
+/// The live allocation of that device which holds all `size` bytes. Else it throws `hazard`, and
+/// says what is wrong with the address of the tensor `name`.
+std::shared_ptr<Allocation> find_allocation(std::uint32_t ordinal, std::uint64_t address,
+                                            std::uint64_t size, std::string_view name);
+
+}  // namespace tbuf::sim

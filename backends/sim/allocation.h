@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "backends/sim/page_guard.h"
+#include "tbuf/abi/backend.h"
+
+namespace tbuf::sim {
+
+/// A span, as the allocation sees it.
+struct Access {
+  Range range;
+  Label label;
+  std::uint32_t flags = 0;
+};
+
+/// Shared or device memory, and the rules for using it. A broken rule throws `hazard` and changes
+/// nothing. Thread-safe.
+class Allocation {
+ public:
+  struct Identity {
+    std::string name;
+    std::uint32_t ordinal;
+    Range addresses;
+  };
+
+  Allocation(Identity identity, tbuf_memory_kind kind, bool traps);
+
+  const Identity& identity() const { return identity_; }
+  void* host_pointer() const { return host_ ? host_->pointer() : nullptr; }
+
+  /// Gives the bytes back. Wrapped addresses keep this object, and are refused from now on.
+  void free();
+
+  void sync_to_device(const Access& access);
+  void sync_to_host(const Access& access);
+  void prepare_write(const Access& access);
+
+  /// The device's side of the bytes, which it is about to read or write as the flags say.
+  std::uint8_t* map(const Access& access);
+
+  void begin_use(const Access& access, const char* work);
+  void end_use(const Access& access, const char* work);
+
+ private:
+  void check_alive(const Access& access) const;
+  void check_synced(const Access& access) const;
+  void check_written(const Access& access) const;
+  void check_not_in_use(Range written, const Access& access) const;
+  Range lines_of(Range range) const;
+
+  const Identity identity_;
+  SpinLock lock_;
+  bool is_freed_ = false;
+  Mapping device_;
+  Ledger ledger_;
+  std::optional<HostSide> host_;
+  std::unique_ptr<PageGuard> guard_;
+};
+
+}  // namespace tbuf::sim

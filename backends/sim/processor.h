@@ -1,0 +1,76 @@
+// What a signal's context says about a faulting access, on each processor.
+#pragma once
+
+#include <ucontext.h>
+
+#include <csignal>
+#include <cstdint>
+
+#include "backends/sim/range.h"
+
+namespace tbuf::sim {
+
+/// True only for an A64 instruction that certainly reads its memory operand. The kernel's fault
+/// syndrome would tell too, but emulators leave it out.
+constexpr bool is_a64_load(std::uint32_t code) {
+  const auto is = [code](std::uint32_t mask, std::uint32_t value) {
+    return (code & mask) == value;
+  };
+  const bool load_bit = (code >> 22 & 1) != 0;
+  if (is(0x9e000000, 0x84000000)) return !is(0x60000000, 0x60000000);  // SVE
+  if (is(0x3f200c00, 0x38200000)) return true;                         // Atomic
+  if (is(0x3e000000, 0x38000000)) return !is(0x00c00000, 0);           // One integer register
+  if (is(0x3e000000, 0x3c000000)) return load_bit;                     // One vector register
+  if (is(0x3a000000, 0x28000000)) return load_bit;                     // A pair
+  if (is(0x3a000000, 0x08000000)) return load_bit;                     // Exclusive, or structures
+  return false;
+}
+
+#if defined(__x86_64__)
+
+inline constexpr bool can_tell_loads = true;
+inline constexpr bool can_step = true;
+
+inline bool is_load(const ucontext_t& context) {
+  return (context.uc_mcontext.gregs[REG_ERR] & 2) == 0;
+}
+
+/// What is left of the source of a forward `rep movs`, as memcpy uses. Else empty.
+inline Range block_source(const ucontext_t& context) {
+  const greg_t* const registers = context.uc_mcontext.gregs;
+  const auto* const code = reinterpret_cast<const std::uint8_t*>(registers[REG_RIP]);
+  constexpr greg_t backward = 0x400;
+  if (code[0] != 0xf3 || (registers[REG_EFL] & backward) != 0) return {};
+  const std::uint64_t width = code[1] == 0xa4 ? 1 : code[1] == 0x48 && code[2] == 0xa5 ? 8 : 0;
+  const auto source = static_cast<std::uint64_t>(registers[REG_RSI]);
+  return {source, source + width * static_cast<std::uint64_t>(registers[REG_RCX])};
+}
+
+/// While it is on, SIGTRAP follows each instruction. Returns what it was.
+inline bool set_stepping(ucontext_t& context, bool on) {
+  constexpr greg_t trap_flag = 0x100;
+  greg_t& flags = context.uc_mcontext.gregs[REG_EFL];
+  const bool was = (flags & trap_flag) != 0;
+  flags = on ? flags | trap_flag : flags & ~trap_flag;
+  return was;
+}
+
+#else
+
+inline constexpr bool can_step = false;
+inline Range block_source(const ucontext_t& /*context*/) { return {}; }
+inline bool set_stepping(ucontext_t& /*context*/, bool /*on*/) { return false; }
+
+#if defined(__aarch64__)
+inline constexpr bool can_tell_loads = true;
+inline bool is_load(const ucontext_t& context) {
+  return is_a64_load(*reinterpret_cast<const std::uint32_t*>(context.uc_mcontext.pc));
+}
+#else
+inline constexpr bool can_tell_loads = false;
+inline bool is_load(const ucontext_t& /*context*/) { return false; }
+#endif
+
+#endif
+
+}  // namespace tbuf::sim
