@@ -50,6 +50,31 @@ need_conda() {
   echo "$*" >"$prefix/.installed"
 }
 
+# need_unpacked NAME ARCHITECTURE PACKAGE...: keeps the files of Debian packages in $TBUF_CACHE/NAME.
+# apt works on lists of its own there, so this installs nothing and needs no root. A kernel's
+# metapackage stands for the image that it depends on.
+need_unpacked() {
+  local prefix=$TBUF_CACHE/$1 architecture=$2 package
+  shift 2
+  [[ $(cat "$prefix/.installed" 2>/dev/null) != "$*" ]] || return 0
+  rm -rf "$prefix"
+  mkdir -p "$prefix/.apt/lists/partial"
+  local apt=(-o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture"
+    -o "Dir::State::Lists=$prefix/.apt/lists" -o "Dir::Cache=$prefix/.apt"
+    -o Dir::State::Status=/dev/null -o "APT::Sandbox::User=$(id -un)")
+  echo "Fetching $* for $architecture" >&2
+  apt-get "${apt[@]}" update -qq >&2
+  for package in "$@"; do
+    if [[ $package == linux-image-* ]]; then
+      package=$(apt-cache "${apt[@]}" depends "$package" | awk '$1 == "Depends:" { print $2; exit }')
+    fi
+    (cd "$prefix/.apt" && apt-get "${apt[@]}" download -qq "$package" >&2)
+    dpkg-deb --extract "$prefix/.apt/$package"_*.deb "$prefix"
+  done
+  rm -r "$prefix/.apt"
+  echo "$*" >"$prefix/.installed"
+}
+
 need_build_tools() {
   command -v bazel >/dev/null || need_debian bazel-bootstrap
   need_debian g++ libboost-dev libcli11-dev libhwy-dev nlohmann-json3-dev
@@ -60,8 +85,24 @@ need_demo_tools() {
   need_debian dataset-fashion-mnist zlib1g-dev
 }
 
+need_guest_tools() {
+  need_debian busybox-static cpio qemu-system-x86 xz-utils
+  # Debian 12's own kernel, 6.1, has neither udmabuf nor a dma-heap.
+  need_unpacked guest-kernel amd64 linux-image-6.12-amd64
+  export TBUF_GUEST_KERNEL=$TBUF_CACHE/guest-kernel
+}
+
+need_aarch64_tools() {
+  need_build_tools
+  # The cross compiler finds the headers in /usr/include, which are the same for every processor.
+  need_debian g++-aarch64-linux-gnu libgmock-dev libgtest-dev qemu-user
+  need_unpacked aarch64 arm64 libgmock-dev libgtest-dev libhwy-dev libhwy1
+  export TBUF_AARCH64_LIBRARIES=$TBUF_CACHE/aarch64/usr/lib/aarch64-linux-gnu
+}
+
 need_test_tools() {
   need_demo_tools
+  need_guest_tools
   need_debian cmake libbenchmark-dev libgmock-dev libgtest-dev make pkg-config
   need_pypi python ml_dtypes==0.5.3 numpy==2.2.6 pytest==8.4.2 safetensors==0.6.2
   # Bazel's sandbox hides the environment, so .bazelrc passes this on to the tests.
