@@ -68,7 +68,8 @@ enum { TBUF_MEMORY_HOST = 0, TBUF_MEMORY_SHARED = 1, TBUF_MEMORY_DEVICE = 2 };
 enum {
   TBUF_MEMORY_UNCACHED = 1 << 0, /* The core stays off `host`, and calls `read` and `write`. */
   TBUF_MEMORY_MIRRORED = 1 << 1, /* `host` is a second copy, so `sync` moves the bytes. */
-  TBUF_MEMORY_RESOLVED = 1 << 2  /* Scattered, or at an unknown address: ask `resolve`. */
+  TBUF_MEMORY_RESOLVED = 1 << 2, /* Scattered, or at an unknown address: ask `resolve`. */
+  TBUF_MEMORY_READ_ONLY = 1 << 3 /* An import that may not be written. The core refuses writes. */
 };
 
 /* One allocation or import. The core owns the struct, sets `device` and `size`, and zeroes the

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+
+#include "backends/phys/system.h"
+
+namespace tbuf::phys {
+
+/// Bytes of a block.
+struct Range {
+  std::uint64_t offset;
+  std::uint64_t size;
+
+  std::uint64_t end() const { return offset + size; }
+};
+
+/// A physical address, and the bytes that are contiguous from it.
+struct Extent {
+  std::uint64_t address;
+  std::uint64_t size;
+};
+
+/// One mapping of memory that a device reaches too. A subclass says where it lies, and how the
+/// caches are maintained if not by the processor's own instructions. Thread-safe.
+class Block {
+ public:
+  Block(Mapping mapping, bool cached) : mapping_(std::move(mapping)), cached_(cached) {}
+  virtual ~Block() = default;
+
+  std::byte* data() const { return mapping_.data(); }
+  std::uint64_t size() const { return mapping_.size(); }
+  bool is_cached() const { return cached_; }
+  bool is_writable() const { return mapping_.is_writable(); }
+
+  /// If not, `locate` throws the reason.
+  virtual bool has_address() const = 0;
+  virtual Extent locate(std::uint64_t offset) const = 0;
+
+  /// Lets the device see what the host wrote.
+  virtual void flush(Range range);
+  /// Lets the host see what the device wrote, and keeps what the host wrote around the range.
+  virtual void invalidate(Range range);
+  /// Comes before a write whose flush must not put stale neighbours back in memory.
+  virtual void prepare_write(Range range);
+
+  /// Fills the handle's `value` and `offset`.
+  virtual void export_as(tbuf_handle& handle, Range range) = 0;
+
+  // These reach the device's side, so they maintain the caches themselves.
+  void read(Range from, void* to);
+  void write(Range to, const void* from);
+  void fill(Range to, std::uint8_t value);
+
+ private:
+  Mapping mapping_;
+  bool cached_;
+};
+
+}  // namespace tbuf::phys

@@ -1,0 +1,56 @@
+// A fixed stretch of physical memory behind a device file, shared by all who open that file.
+#pragma once
+
+#include <sys/types.h>
+
+#include <mutex>
+
+#include "backends/phys/free_list.h"
+#include "backends/phys/source.h"
+
+namespace tbuf::phys {
+
+class RegionBlock : public Block {
+ public:
+  /// `base` is the physical address of the mapping's first byte, if that is known.
+  RegionBlock(Mapping mapping, bool cached, std::optional<std::uint64_t> base)
+      : Block(std::move(mapping), cached), base_(base) {}
+
+  bool has_address() const override { return base_.has_value(); }
+  Extent locate(std::uint64_t offset) const override;
+  void export_as(tbuf_handle& handle, Range range) override;
+
+ private:
+  std::optional<std::uint64_t> base_;
+};
+
+/// Sub-allocates a region. Each piece is also a byte-range lock on the device file, so no two
+/// opens hand out the same bytes, in one process or in several, and a crash frees what it held.
+class Region : public Source {
+ public:
+  Region(std::string_view what, std::string device_path, std::shared_ptr<RegionBlock> block);
+
+  Piece allocate(std::uint64_t size) override;
+  void release(const Piece& piece) override;
+  Piece reach(Extent extent) override;
+
+ private:
+  int lock_file();
+  /// Locks the bytes, or returns the end of another open's piece that is in the way.
+  std::optional<std::uint64_t> claim(std::uint64_t position, std::uint64_t size);
+
+  const std::string device_path_;
+  const std::shared_ptr<RegionBlock> block_;
+  /// The position of the block's first byte in `free_` and in the locks.
+  const std::uint64_t origin_;
+
+  std::mutex mutex_;
+  FreeList free_;
+  Descriptor lock_file_;
+  pid_t lock_owner_ = 0;
+};
+
+/// No machine has memory at this address or above it.
+inline constexpr std::uint64_t physical_address_limit = std::uint64_t{1} << 56;
+
+}  // namespace tbuf::phys

@@ -1,0 +1,13 @@
+load("//tools/bazel:defs.bzl", "tbuf_library")
+
+# Owners of file descriptors and mappings, for the backends that share memory through them.
+tbuf_library(
+    name = "posix",
+    srcs = ["descriptor.cc"],
+    hdrs = ["descriptor.h"],
+    visibility = [
+        "//backends:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = ["//core/abi"],
+)
