@@ -58,6 +58,7 @@ typedef struct tbuf_device_info {
   /* Open devices with the same non-NULL value are one piece of hardware (two banks of a card,
    * say): they share addresses, and each accepts the other's memory. */
   const void* domain;
+  uint64_t native; /* The vendor's handle for the device, such as an xrt::device*, or 0. */
 } tbuf_device_info;
 
 /* ---- Memory ---- */

@@ -39,11 +39,11 @@ class FieldReader {
   tbuf_field_type type(std::string_view name) const { return require(name).type; }
 
   /// Refuses any other field, so that a misspelt one is not silently ignored.
-  void allow_only(std::initializer_list<std::string_view> names) const {
+  void allow_only(const std::vector<std::string>& names) const {
     for (const tbuf_field* field : fields_) {
       if (std::ranges::find(names, field->name) != names.end()) continue;
       std::string known;
-      for (const std::string_view name : names) known += concat(known.empty() ? "" : ", ", name);
+      for (const std::string& name : names) known += concat(known.empty() ? "" : ", ", name);
       fail(ErrorCode::invalid_argument, "there is no field '", field->name,
            "'; the fields are: ", known.empty() ? "none" : known);
     }

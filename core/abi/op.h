@@ -84,6 +84,7 @@ typedef struct tbuf_context {
   const char* backend;
   const char* device_uri;
   uint32_t ordinal;
+  uint64_t native_device; /* As tbuf_device_info.native. */
 } tbuf_context;
 
 typedef struct tbuf_call {
@@ -139,6 +140,10 @@ typedef struct tbuf_op_creator {
   tbuf_status (*on_shape_change)(void* op, const tbuf_signature* signature, tbuf_error* error);
   /* Governs later calls of `enqueue`. 0 is the default, and without this the only one. */
   tbuf_status (*set_tactic)(void* op, int32_t tactic, tbuf_error* error);
+  /* For a clone that reaches only part of the device's memory, such as one bank of a card. It may
+   * set `device_uri` to the device, of the runner's domain, on which the runner is to allocate
+   * that argument. `index` counts inputs, then outputs. The text lives as long as the clone. */
+  tbuf_status (*place_argument)(void* op, size_t index, const char** device_uri, tbuf_error* error);
 } tbuf_op_creator;
 
 /* The one symbol of libtbuf_op_NAME.so: its creators, ending with NULL. They live for ever. */

@@ -17,6 +17,7 @@
 //     std::uint64_t workspace_size(Tensors inputs, Tensors outputs);
 //     void on_shape_change(Tensors inputs, Tensors outputs);
 //     void set_tactic(std::int32_t tactic);
+//     const char* place_argument(std::size_t index);
 //   };
 //   TBUF_EXPORT_OPS(MyOp)
 //
@@ -71,6 +72,7 @@ class Argument {
 
   const tbuf_tensor& tensor() const { return *argument_.tensor; }
   std::size_t batch() const { return tensor().rank == 0 ? 1 : tensor().shape[0]; }
+  std::uint64_t item_size() const { return argument_.item_size; }
   bool is_contiguous() const { return argument_.location_count <= 1; }
   tbuf_location location(std::size_t index) const { return tbuf_item(&argument_, index); }
 
@@ -165,6 +167,11 @@ struct OpSlots {
     if constexpr (requires { &Impl::set_tactic; }) {
       table.set_tactic = [](void* op, auto tactic, tbuf_error* error) {
         return guard(error, [&] { self(op).set_tactic(tactic); });
+      };
+    }
+    if constexpr (requires { &Impl::place_argument; }) {
+      table.place_argument = [](void* op, auto index, auto device_uri, tbuf_error* error) {
+        return guard(error, [&] { *device_uri = self(op).place_argument(index); });
       };
     }
   }
