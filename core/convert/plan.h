@@ -1,11 +1,12 @@
 #pragma once
 
+#include <boost/container/small_vector.hpp>
+#include <optional>
 #include <span>
 
+#include "tbuf/abi/conversion.h"
 #include "tbuf/types/copy_options.h"
 #include "tbuf/types/tensor_desc.h"
-
-struct tbuf_conversion;
 
 namespace tbuf::convert {
 
@@ -18,16 +19,37 @@ class Plan {
   Plan(const TensorDesc& from, const TensorDesc& to, const CopyOptions& options);
 
   /// Whether copying `from.get_data_size()` bytes does the whole job.
-  bool is_plain_copy() const;
+  bool is_plain_copy() const { return plain_copy_; }
 
   /// Whether source item i becomes destination item i by a plan made from those two items alone.
-  bool is_itemwise() const;
+  bool is_itemwise() const { return itemwise_; }
 
-  /// For a backend's `convert`, in order. None for an empty tensor.
-  std::span<const tbuf_conversion> steps() const;
+  /// For a backend's `convert`, in order. None for an empty tensor. They and their arrays are good
+  /// while this object is.
+  std::span<const tbuf_conversion> steps() const { return {steps_.data(), steps_.size()}; }
 
-  /// On the host. The two sides must not overlap, and may have any alignment. Allocates nothing.
+  /// On the host. The two sides must not overlap, and may have any alignment. Allocates nothing,
+  /// once the first large copy has started the threads.
   void run(const void* from, void* to) const;
+
+ private:
+  /// Keeps the steps' pointers to the means and factors right when a plan is copied or moved.
+  class Steps : public boost::container::small_vector<tbuf_conversion, 3> {
+   public:
+    Steps() = default;
+    Steps(const Steps& other) : small_vector(other), normalization(other.normalization) { bind(); }
+    Steps& operator=(const Steps& other);
+
+    void bind();
+
+    boost::container::small_vector<float, 8> normalization;  ///< The means, then the factors.
+  };
+
+  Steps steps_;
+  std::optional<TensorDesc> quantized_from_;  // These two own the scales and zero points.
+  std::optional<TensorDesc> quantized_to_;
+  bool plain_copy_ = false;
+  bool itemwise_ = false;
 };
 
 }  // namespace tbuf::convert

@@ -1,0 +1,99 @@
+// Boxes of elements, and walking them.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "tbuf/convert/arithmetic.h"
+
+namespace tbuf::convert {
+
+inline constexpr int max_axes = TBUF_CONVERSION_MAX_RANK;
+
+inline Place operator+(const Place& a, const Place& b) {
+  return {a.from + b.from, a.to + b.to, a.dequantize + b.dequantize, a.normalize + b.normalize,
+          a.quantize + b.quantize};
+}
+
+inline Place operator*(const Place& a, std::int64_t times) {
+  return {a.from * times, a.to * times, a.dequantize * times, a.normalize * times,
+          a.quantize * times};
+}
+
+inline bool operator==(const Place& a, const Place& b) {
+  return a.from == b.from && a.to == b.to && a.dequantize == b.dequantize &&
+         a.normalize == b.normalize && a.quantize == b.quantize;
+}
+
+struct Axis {
+  /// Whether a stage's parameters change along it.
+  bool varies() const { return (stride.dequantize | stride.normalize | stride.quantize) != 0; }
+
+  std::int64_t size;
+  Place stride;
+};
+
+/// Axes with the fastest first, which is the reverse of a step's order. None has a size of 1.
+class Box {
+ public:
+  Box() = default;
+
+  explicit Box(const tbuf_conversion& step) {
+    for (int axis = step.rank - 1; axis >= 0; --axis) {
+      add({step.sizes[axis], advance(step, {}, axis, 1)});
+    }
+  }
+
+  int rank() const { return rank_; }
+  const Axis* begin() const { return axes_.data(); }
+  const Axis* end() const { return axes_.data() + rank_; }
+  const Axis& operator[](int axis) const { return axes_[axis]; }
+
+  void add(const Axis& axis) {
+    if (axis.size != 1) axes_[rank_++] = axis;
+  }
+
+  /// Removes an axis and returns it. Where there is none, it is one of size 1.
+  Axis take(int axis) {
+    if (axis < 0 || axis >= rank_) return {1, {1, 1}};
+    const Axis taken = axes_[axis];
+    for (--rank_; axis < rank_; ++axis) axes_[axis] = axes_[axis + 1];
+    return taken;
+  }
+
+  /// The first axis that satisfies `test`, or -1.
+  template <class Test>
+  int find(Test test) const {
+    for (int axis = 0; axis < rank_; ++axis) {
+      if (test(axes_[axis])) return axis;
+    }
+    return -1;
+  }
+
+  /// Orders the axes by one side's strides, and merges each that continues the one before.
+  void simplify(std::int64_t Place::* side = &Place::to);
+
+  /// Calls `visit` with the place of each position.
+  template <class Visit>
+  void for_each(Place place, Visit&& visit) const {
+    if (rank_ == 0) return visit(place);
+    std::array<std::int64_t, max_axes> position{};
+    for (int axis = 0; axis < rank_;) {
+      Place inner = place;
+      for (std::int64_t i = 0; i < axes_[0].size; ++i, inner = inner + axes_[0].stride)
+        visit(inner);
+      for (axis = 1; axis < rank_; ++axis) {
+        const bool wraps = ++position[axis] == axes_[axis].size;
+        place = place + axes_[axis].stride * (wraps ? 1 - axes_[axis].size : 1);
+        if (!wraps) break;
+        position[axis] = 0;
+      }
+    }
+  }
+
+ private:
+  int rank_ = 0;
+  std::array<Axis, max_axes> axes_;
+};
+
+}  // namespace tbuf::convert
