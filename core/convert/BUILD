@@ -1,5 +1,5 @@
 load("//core:layers.bzl", "core_layer")
-load("//tools/bazel:defs.bzl", "tbuf_headers")
+load("//tools/bazel:defs.bzl", "tbuf_headers", "tbuf_library")
 
 ARITHMETIC = [
     "arithmetic.h",
@@ -14,10 +14,29 @@ tbuf_headers(
     deps = ["//core/abi"],
 )
 
+KERNELS = [
+    "kernels.cc",
+    "kernels.h",
+]
+
+tbuf_library(
+    name = "kernels",
+    srcs = ["kernels.cc"],
+    hdrs = ["kernels.h"],
+    # Lets the compiler turn comparisons of floats into vector selections. No result changes.
+    copts = ["-fno-trapping-math"],
+    textual_hdrs = ["kernels.cc"] + glob(["*.inc"]),
+    deps = [":arithmetic"],
+)
+
 core_layer(
     name = "convert",
     below = ["types"],
-    exclude = ARITHMETIC,
+    exclude = ARITHMETIC + KERNELS,
+    linkopts = ["-pthread"],
     public_hdrs = [],
-    deps = [":arithmetic"],
+    deps = [
+        ":arithmetic",
+        ":kernels",
+    ],
 )

@@ -1,26 +1,38 @@
 #include "core/convert/box.h"
 
 #include <cstdlib>
-#include <utility>
 
 namespace tbuf::convert {
 
-void Box::simplify(std::int64_t Place::* side) {
-  const auto distance = [&](int axis) { return std::abs(axes_[axis].stride.*side); };
-  for (int sorted = 1; sorted < rank_; ++sorted) {
-    for (int axis = sorted; axis > 0 && distance(axis) < distance(axis - 1); --axis) {
-      std::swap(axes_[axis], axes_[axis - 1]);
-    }
+PerAxis<int> Box::order(Side side) const {
+  // A stride of 0 goes last.
+  const auto distance = [&](int axis) {
+    return static_cast<std::uint64_t>(std::abs(axes_[axis].stride.*side)) - 1;
+  };
+  PerAxis<int> order{};
+  for (int axis = 0; axis < rank_; ++axis) {
+    int at = axis;
+    for (; at > 0 && distance(axis) < distance(order[at - 1]); --at) order[at] = order[at - 1];
+    order[at] = axis;
   }
-  int last = 0;
-  for (int axis = 1; axis < rank_; ++axis) {
-    if (axes_[axis].stride == axes_[last].stride * axes_[last].size) {
-      axes_[last].size *= axes_[axis].size;
+  return order;
+}
+
+void Box::simplify(Side side) {
+  if (rank_ <= 1) return;
+  const PerAxis<int> sorted = order(side);
+  const Box given = *this;
+  axes_[0] = given[sorted[0]];
+  rank_ = 1;
+  for (int next = 1; next < given.rank(); ++next) {
+    const Axis& axis = given[sorted[next]];
+    Axis& last = axes_[rank_ - 1];
+    if (axis.stride == last.stride * last.size) {
+      last.size *= axis.size;
     } else {
-      axes_[++last] = axes_[axis];
+      add(axis);
     }
   }
-  if (rank_ > 0) rank_ = last + 1;
 }
 
 }  // namespace tbuf::convert

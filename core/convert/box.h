@@ -10,6 +10,12 @@ namespace tbuf::convert {
 
 inline constexpr int max_axes = TBUF_CONVERSION_MAX_RANK;
 
+template <class T>
+using PerAxis = std::array<T, max_axes>;
+
+/// `&Place::from` or `&Place::to`.
+using Side = std::int64_t Place::*;
+
 inline Place operator+(const Place& a, const Place& b) {
   return {a.from + b.from, a.to + b.to, a.dequantize + b.dequantize, a.normalize + b.normalize,
           a.quantize + b.quantize};
@@ -28,6 +34,12 @@ inline bool operator==(const Place& a, const Place& b) {
 struct Axis {
   /// Whether a stage's parameters change along it.
   bool varies() const { return (stride.dequantize | stride.normalize | stride.quantize) != 0; }
+
+  /// Turns it round, and returns how far its start moved.
+  Place flip() {
+    stride = stride * -1;
+    return stride * (1 - size);
+  }
 
   std::int64_t size;
   Place stride;
@@ -48,6 +60,13 @@ class Box {
   const Axis* begin() const { return axes_.data(); }
   const Axis* end() const { return axes_.data() + rank_; }
   const Axis& operator[](int axis) const { return axes_[axis]; }
+  Axis& operator[](int axis) { return axes_[axis]; }
+
+  std::int64_t volume() const {
+    std::int64_t count = 1;
+    for (const Axis& axis : *this) count *= axis.size;
+    return count;
+  }
 
   void add(const Axis& axis) {
     if (axis.size != 1) axes_[rank_++] = axis;
@@ -70,14 +89,17 @@ class Box {
     return -1;
   }
 
-  /// Orders the axes by one side's strides, and merges each that continues the one before.
-  void simplify(std::int64_t Place::* side = &Place::to);
+  /// The axes' numbers, from the side's shortest stride to its longest.
+  PerAxis<int> order(Side side) const;
+
+  /// Puts the axes in that order, and merges each that continues the one before.
+  void simplify(Side side = &Place::to);
 
   /// Calls `visit` with the place of each position.
   template <class Visit>
   void for_each(Place place, Visit&& visit) const {
     if (rank_ == 0) return visit(place);
-    std::array<std::int64_t, max_axes> position{};
+    PerAxis<std::int64_t> position{};
     for (int axis = 0; axis < rank_;) {
       Place inner = place;
       for (std::int64_t i = 0; i < axes_[0].size; ++i, inner = inner + axes_[0].stride)
@@ -93,7 +115,7 @@ class Box {
 
  private:
   int rank_ = 0;
-  std::array<Axis, max_axes> axes_;
+  PerAxis<Axis> axes_;
 };
 
 }  // namespace tbuf::convert

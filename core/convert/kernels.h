@@ -1,0 +1,83 @@
+// The vector loops, as one table for each instruction set. Pointers may have any alignment.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "tbuf/abi/base.h"
+
+namespace tbuf::convert {
+
+inline constexpr std::size_t cache_line = 64;
+
+// ---- Values ----
+
+/// A pass takes a multiple of this many elements.
+inline constexpr std::size_t block_size = 64;
+
+/// One stage's parameters. Decoding computes (x - offset) * scale. Encoding with a rounding
+/// computes round(x / scale) + offset.
+struct Operands {
+  const float* offsets;
+  const float* scales;
+  bool per_element;  ///< Else each array holds one value.
+};
+
+/// With `stream`, a kernel that can writes past the cache, and the caller must `fence`.
+using Pass = void (*)(const std::byte* from, std::byte* to, std::size_t count, Operands operands,
+                      bool stream);
+
+// ---- Moves. Pitches are in bytes, and may be negative. ----
+
+/// The most planes that the interleaving kernels take.
+inline constexpr int max_planes = 4;
+/// The bytes in the narrowest vector. A grid's long sides must each hold as many.
+inline constexpr int narrowest_vector = 16;
+
+struct Grid {
+  std::int64_t rows;
+  std::int64_t columns;
+  std::int64_t from_pitch;
+  std::int64_t to_pitch;
+};
+
+using GridKernel = void (*)(const std::byte* from, std::byte* to, const Grid& grid, bool stream);
+
+struct Kernels {
+  const char* name;
+
+  // These four return null for what they lack.
+  /// To float32, from any dtype of 8 to 32 bits but uint32.
+  Pass (*decode)(tbuf_dtype from);
+  /// The reverse. Integers are truncated, or quantised with that kind's rounding.
+  Pass (*encode)(tbuf_dtype to, tbuf_quantization_kind kind);
+  /// To and from int64 and float64, and from the widest integers to float32.
+  Pass (*cast)(tbuf_dtype from, tbuf_dtype to);
+  /// From a dtype that float32 cannot hold to a float32 that rounds to narrower floats as it would.
+  Pass (*cast_sticky)(tbuf_dtype from);
+
+  // From float64 to float64.
+  Pass dequantize_wide;
+  Pass (*quantize_wide)(tbuf_quantization_kind kind);
+
+  /// Between pairs in a byte and a byte each, with saturation.
+  Pass (*unpack)(bool is_signed);
+  Pass (*pack)(bool is_signed);
+
+  /// Rows of `columns` bytes.
+  GridKernel copy_rows;
+  /// to[column][row] = from[row][column]
+  GridKernel (*transpose)(int element_bytes);
+  /// The same where the destination is dense and has `planes` rows, from 2 to `max_planes`.
+  GridKernel (*interleave)(int element_bytes, int planes);
+  /// The same where the source's rows lie `planes` elements apart, and hold that many or fewer.
+  GridKernel (*deinterleave)(int element_bytes, int planes);
+
+  void (*fence)();
+};
+
+/// Those that this processor runs, the best first. There may be none.
+std::span<const Kernels* const> usable_kernels();
+
+}  // namespace tbuf::convert

@@ -1,0 +1,69 @@
+#include "core/convert/move.h"
+
+#include <bit>
+#include <cstdlib>
+
+namespace tbuf::convert {
+
+Move::Move(const Box& box, int element_bytes, const Kernels& kernels) {
+  for (const auto& [size, stride] : box) {
+    Axis axis{size, {stride.from * element_bytes, stride.to * element_bytes}};
+    if (stride.to < 0) start_ = start_ + axis.flip();
+    outer_.add(axis);
+  }
+  outer_.simplify();
+
+  std::int64_t run = element_bytes;
+  if (outer_.rank() > 0 && outer_[0].stride.from == run && outer_[0].stride.to == run) {
+    run *= outer_.take(0).size;
+  }
+  const Axis inner = outer_.take(0);
+  // A run of 2, 4 or 8 bytes moves as one element.
+  if (run <= 8 && std::has_single_bit<std::uint64_t>(run) && inner.stride.to == run &&
+      choose_transposition(inner, static_cast<int>(run), kernels)) {
+    return;
+  }
+  kernel_ = kernels.copy_rows;
+  vectorised_ = run >= narrowest_vector;
+  Axis rows = inner;
+  if (outer_.rank() > 0 && rows.size <= max_planes && outer_[0].size > rows.size) {
+    rows = outer_.take(0);
+    outer_.add(inner);
+  }
+  grid_ = {rows.size, run, rows.stride.from, rows.stride.to};
+}
+
+/// `inner` is the axis along which the destination is dense.
+bool Move::choose_transposition(const Axis& inner, int element_bytes, const Kernels& kernels) {
+  const std::int64_t shortest = narrowest_vector / element_bytes;
+  const int found =
+      outer_.find([&](const Axis& axis) { return std::abs(axis.stride.from) == element_bytes; });
+  Axis across = found >= 0 ? outer_[found] : Axis{1, {element_bytes}};
+  const Place flipped = across.stride.from < 0 ? across.flip() : Place{};
+  const std::int64_t spacing = inner.stride.from / element_bytes;
+
+  if (inner.size >= 2 && inner.size <= max_planes && across.size >= shortest &&
+      across.stride.to == inner.size * element_bytes) {
+    kernel_ = kernels.interleave(element_bytes, static_cast<int>(inner.size));
+  } else if (spacing >= 2 && spacing <= max_planes && inner.stride.from % element_bytes == 0 &&
+             across.size <= spacing && inner.size >= shortest) {
+    kernel_ = kernels.deinterleave(element_bytes, static_cast<int>(spacing));
+  } else if (inner.size > max_planes && across.size > max_planes && inner.size >= shortest &&
+             across.size >= shortest) {
+    kernel_ = kernels.transpose(element_bytes);
+  } else {
+    return false;
+  }
+  outer_.take(found);
+  start_ = start_ + flipped;
+  grid_ = {inner.size, across.size, inner.stride.from, across.stride.to};
+  return true;
+}
+
+void Move::run(const std::byte* from, std::byte* to, bool stream) const {
+  outer_.for_each(start_, [&](const Place& place) {
+    kernel_(from + place.from, to + place.to, grid_, stream);
+  });
+}
+
+}  // namespace tbuf::convert

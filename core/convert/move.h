@@ -1,0 +1,29 @@
+#pragma once
+
+#include "core/convert/box.h"
+#include "core/convert/kernels.h"
+
+namespace tbuf::convert {
+
+/// Copies a box of whole-byte elements from one set of strides to another, with the kernel that
+/// suits two of its axes.
+class Move {
+ public:
+  Move(const Box& box, int element_bytes, const Kernels& kernels);
+
+  /// False if it takes one element, or a few bytes, at a time.
+  bool is_vectorised() const { return vectorised_; }
+
+  void run(const std::byte* from, std::byte* to, bool stream) const;
+
+ private:
+  bool choose_transposition(const Axis& inner, int element_bytes, const Kernels& kernels);
+
+  Box outer_;  // This and the start are in bytes.
+  Place start_{};
+  GridKernel kernel_ = nullptr;
+  Grid grid_{};
+  bool vectorised_ = true;
+};
+
+}  // namespace tbuf::convert

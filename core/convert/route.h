@@ -1,0 +1,61 @@
+#pragma once
+
+#include <boost/container/static_vector.hpp>
+#include <variant>
+
+#include "core/convert/flat.h"
+#include "core/convert/move.h"
+
+namespace tbuf::convert {
+
+/// What the tiles of one step have in common. Values are converted in the order of the side with
+/// the wider elements, so that the rearranging falls on the fewest bytes.
+struct Strategy {
+  Strategy(const tbuf_conversion& step, const Kernels& kernels);
+
+  /// Whether a tile may be of any size, because it needs no scratch memory and no transposition.
+  bool is_flat() const;
+  /// The size of the widest elements that go through scratch memory.
+  int scratch_element_bytes() const;
+
+  const tbuf_conversion& step;
+  const Kernels& kernels;
+  Chain chain;
+  Side leader;
+  Box box;  ///< In the leader's order, and with its strides positive.
+  Place start;
+  // Whether the chain works on that side's own memory.
+  bool reads_source;
+  bool writes_destination;
+};
+
+/// Takes a tile from the source to the destination in one hop, or in several through scratch
+/// memory that stays in the cache: unpack, rearrange, convert, rearrange, pack.
+class Route {
+ public:
+  static constexpr std::size_t scratch_bytes = 32 << 10;
+
+  explicit Route(const Strategy& strategy) : strategy_(strategy), table_(strategy.step) {}
+
+  /// Prepares for tiles with these sizes.
+  void lay_out(const PerAxis<std::int64_t>& sizes);
+
+  void run(const std::byte* from, std::byte* to, const Place& place, bool stream);
+
+ private:
+  using Strides = PerAxis<std::int64_t>;
+
+  Strides strides_of(Side side) const;
+  Box between(const Strides& from, const Strides& to) const;
+  Strides dense_like(const Strides& strides, int skipped = 0) const;
+  Strides planar(const Strides& strides) const;
+  void add_moves(const Strides& from, const Strides& to, int element_bytes);
+
+  const Strategy& strategy_;
+  Box tile_;
+  boost::container::static_vector<std::variant<Move, Conversion, Packing>, 9> hops_;
+  ParameterTable table_;
+  alignas(cache_line) std::byte scratch_[2][scratch_bytes];
+};
+
+}  // namespace tbuf::convert

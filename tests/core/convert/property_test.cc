@@ -1,0 +1,295 @@
+// Holds every instruction set, and the scalar arithmetic, to the reference bit for bit.
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "core/convert/execute.h"
+#include "core/convert/kernels.h"
+#include "core/convert/plan.h"
+#include "tests/core/convert/reference.h"
+
+namespace tbuf::convert {
+namespace {
+
+using reference::Bytes;
+using Shape = std::vector<std::int64_t>;
+
+constexpr int dtype_count = 17;
+DType dtype_number(std::uint64_t number) { return static_cast<DType>(1 + number % dtype_count); }
+
+/// Bytes that end `slack` before a page which cannot be touched, with guard bytes around them.
+class Fenced {
+ public:
+  Fenced(const Bytes& bytes, std::size_t slack)
+      : size_(bytes.size()), room_((size_ + slack) / page_ * page_ + 2 * page_) {
+    base_ = static_cast<std::uint8_t*>(
+        mmap(nullptr, room_ + page_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    mprotect(base_ + room_, page_, PROT_NONE);
+    data = base_ + room_ - slack - size_;
+    std::memset(base_, guard, room_);
+    std::ranges::copy(bytes, data);
+  }
+  Fenced(const Fenced&) = delete;
+  ~Fenced() { munmap(base_, room_ + page_); }
+
+  bool guards_hold() const {
+    const auto holds = [](const std::uint8_t* first, const std::uint8_t* end) {
+      return first == end ||
+             (*first == guard && std::memcmp(first, first + 1, end - first - 1) == 0);
+    };
+    return holds(base_, data) && holds(data + size_, base_ + room_);
+  }
+
+  std::uint8_t* data;
+
+ private:
+  static constexpr std::uint8_t guard = 0xA5;
+  std::size_t page_ = getpagesize();
+  std::size_t size_;
+  std::size_t room_;
+  std::uint8_t* base_;
+};
+
+class ConvertProperty : public testing::Test {
+ protected:
+  std::int64_t below(std::int64_t limit) { return static_cast<std::int64_t>(random_() % limit); }
+
+  template <class T>
+  T one_of(std::initializer_list<T> choices) {
+    return choices.begin()[below(std::ssize(choices))];
+  }
+
+  void check(const TensorDesc& from, const TensorDesc& to, const CopyOptions& options = {}) {
+    if (!HasFailure()) check(from, to, options, reference::awkward_values(from, random_));
+  }
+
+  void check(const TensorDesc& from, const TensorDesc& to, const CopyOptions& options,
+             const Bytes& source) {
+    const Bytes before(to.get_storage_size(), 0x5A);
+    Bytes expected = before;
+    reference::convert(from, to, options, source, expected);
+    const Plan plan(from, to, options);
+    if (plan.is_plain_copy()) {
+      ASSERT_TRUE(
+          std::equal(source.begin(), source.begin() + from.get_data_size(), expected.begin()))
+          << from.to_string() << " to " << to.to_string() << " is no plain copy";
+    }
+
+    std::vector<Tuning> tunings{{}};
+    for (const Kernels* kernels : usable_kernels()) {
+      tunings.push_back({kernels, false, 1});
+      tunings.push_back({kernels, true, before.size() > 100'000 ? 3 : 1});
+    }
+    const Fenced input(source, one_of({0, 0, 1, 12}));
+    for (const Tuning& tuning : tunings) {
+      // Streaming needs an aligned start.
+      const std::size_t aligning = -before.size() % cache_line;
+      const Fenced output(before, one_of<std::size_t>({aligning, aligning, 0, 3, 16}));
+      for (const tbuf_conversion& step : plan.steps())
+        execute(step, input.data, output.data, tuning);
+      if (std::equal(expected.begin(), expected.end(), output.data) && output.guards_hold())
+        continue;
+      const auto [want, got] = std::mismatch(expected.begin(), expected.end(), output.data);
+      FAIL() << from.to_string() << " to " << to.to_string() << " with " << options.mean.size()
+             << " means" << (options.reverse_channels ? ", reversed," : "") << " on "
+             << (tuning.kernels != nullptr ? tuning.kernels->name : "scalars")
+             << (tuning.stream ? ", streaming" : "") << ": byte " << got - output.data << " of "
+             << expected.size() << " is " << (want != expected.end() ? +*got : -1) << ", not "
+             << (want != expected.end() ? +*want : -1);
+    }
+  }
+
+  std::vector<float> scales(std::size_t count) {
+    std::vector<float> values(count);
+    for (float& value : values) {
+      value = below(2) == 0 ? one_of({0.5F, 1.0F, 2.0F, 3.0F, 1e-39F, 1e30F})
+                            : static_cast<float>(1 + below(9999)) / 1000;
+    }
+    return values;
+  }
+
+  /// Kind 0 is none, 1 fix_point, 2 affine, and 3 affine along an axis.
+  TensorDesc quantized(const TensorDesc& desc, std::int64_t kind) {
+    if (!is_integer(desc.get_dtype()) || kind == 0) return desc;
+    if (kind == 1) {
+      return desc.with_quantization(
+          Quantization::fix_point(one_of({-126, -40, -3, -1, 0, 1, 2, 3, 4, 6, 7, 24, 64, 126})));
+    }
+    const bool is_signed = to_string(desc.get_dtype())[0] == 'i';
+    const int range = bit_width(desc.get_dtype()) == 4 ? 16 : 256;
+    const bool centred = below(2) == 0;
+    const auto zero_point = [&] {
+      return centred ? 0 : int(below(range)) - (is_signed ? range / 2 : 0);
+    };
+    const Shape& shape = desc.get_shape();
+    if (kind == 2 || shape.empty()) {
+      return desc.with_quantization(Quantization::affine(scales(1)[0], zero_point()));
+    }
+    const int axis = static_cast<int>(below(std::ssize(shape)));
+    std::vector<std::int32_t> zero_points(shape[axis]);
+    std::ranges::generate(zero_points, zero_point);
+    return desc.with_quantization(Quantization::affine(scales(shape[axis]), zero_points, axis));
+  }
+
+  CopyOptions normalization(std::size_t channels) {
+    CopyOptions options;
+    for (std::size_t channel = 0; channel < channels; ++channel) {
+      options.mean.push_back(static_cast<float>(below(2000) - 1000) / 7);
+      options.stddev.push_back(static_cast<float>(1 + below(500)) / one_of({9.0F, -4.0F}));
+    }
+    return options;
+  }
+
+  /// With gaps, steps or another order, and for a source perhaps a stride of 0.
+  TensorDesc strided(const TensorDesc& desc, bool is_source) {
+    const Shape& shape = desc.get_shape();
+    std::vector<std::size_t> order(shape.size());
+    std::iota(order.rbegin(), order.rend(), 0);
+    if (below(4) == 0) std::ranges::shuffle(order, random_);
+    Shape strides(shape.size());
+    std::int64_t stride = one_of({1, 1, 1, 1, 2, 3, 4, 5});
+    for (const std::size_t axis : order) {
+      strides[axis] = is_source && below(12) == 0 ? 0 : stride;
+      stride = stride * shape[axis] + one_of({0, 0, 1, 7});
+    }
+    return desc.with_strides(strides);
+  }
+
+  static TensorDesc laid_out(const std::string& layout, const std::string& labels,
+                             const Shape& sizes, DType dtype) {
+    Shape shape;
+    for (const char label : layout) shape.push_back(sizes[labels.find(label)]);
+    return TensorDesc("t", shape, dtype).with_layout(layout);
+  }
+
+  /// Any dtypes, stages, strides and formats over these dimensions, one of which is C.
+  void check_anything(const std::string& from_layout, const std::string& to_layout,
+                      const std::string& labels, const Shape& sizes, bool vectorised) {
+    const DType dtype = dtype_number(random_());
+    const auto side = [&](const std::string& layout, bool is_source) {
+      Shape own = sizes;
+      if (!is_source && from_layout[0] == 'N' && to_layout[0] == 'N') own[0] += one_of({0, 0, 1});
+      TensorDesc desc =
+          laid_out(layout, labels, own, below(2) == 0 ? dtype : dtype_number(random_()));
+      if (vectorised && below(3) != 0) {
+        desc = desc.with_format(static_cast<Format>(1 + below(6)));
+      } else if (below(3) == 0) {
+        desc = strided(desc, is_source);
+      }
+      return quantized(desc, one_of({0, 0, 1, 2, 3}));
+    };
+    const std::size_t channels = sizes[labels.find('C')];
+    CopyOptions options = normalization(one_of<std::size_t>({0, 0, 0, 1, channels, channels}));
+    options.reverse_channels = below(3) == 0;
+    const TensorDesc from = side(from_layout, true);
+    check(from, side(to_layout, false), options);
+  }
+
+  std::string shuffled(std::string labels) {
+    std::ranges::shuffle(labels, random_);
+    return labels;
+  }
+
+  std::mt19937_64 random_{20240611};
+};
+
+TEST_F(ConvertProperty, HasVectorKernels) { EXPECT_FALSE(usable_kernels().empty()); }
+
+TEST_F(ConvertProperty, EveryPairOfDtypesWithEveryStage) {
+  for (int pair = 0; pair < dtype_count * dtype_count; ++pair) {
+    const TensorDesc from("from", {1501 + below(100)}, dtype_number(pair / dtype_count));
+    const TensorDesc to = from.with_dtype(dtype_number(pair));
+    check(from, to, normalization(1));
+    for (int before = 0; before < (is_integer(from.get_dtype()) ? 3 : 1); ++before) {
+      for (int after = 0; after < (is_integer(to.get_dtype()) ? 3 : 1); ++after) {
+        const TensorDesc source = quantized(from, before);
+        check(source, quantized(to, after));
+      }
+    }
+  }
+}
+
+TEST_F(ConvertProperty, EveryValueOfTheSmallDtypes) {
+  for (int pair = 0; pair < dtype_count * dtype_count && !HasFailure(); ++pair) {
+    const DType dtype = dtype_number(pair / dtype_count);
+    if (bit_width(dtype) > 16) continue;
+    Bytes values = reference::all_values(dtype);
+    while (values.size() < block_size) values.insert(values.end(), 8, values[values.size() / 2]);
+    const TensorDesc from("from", {std::ssize(values) * 8 / bit_width(dtype)}, dtype);
+    check(from, from.with_dtype(dtype_number(pair)), {}, values);
+  }
+}
+
+TEST_F(ConvertProperty, EveryLengthAroundTheBlocks) {
+  for (std::int64_t length = 0; length <= 200; ++length) {
+    const TensorDesc from("from", {length}, dtype_number(random_()));
+    check(from, quantized(from.with_dtype(dtype_number(random_())), below(3)));
+  }
+}
+
+TEST_F(ConvertProperty, EveryMoveKernel) {
+  for (const DType dtype :
+       {DType::uint4, DType::uint8, DType::int16, DType::float32, DType::int64}) {
+    for (const std::int64_t channels : {1, 2, 3, 4, 5, 8, 12, 16, 21, 64, 83}) {
+      for (const std::int64_t pixels : {7, 19, 128, 203}) {
+        const TensorDesc planes = laid_out("CW", "CW", {channels, pixels}, dtype);
+        const TensorDesc mixed = laid_out("WC", "CW", {channels, pixels}, dtype);
+        const TensorDesc spaced = mixed.with_strides({channels + 1, 1});
+        for (const bool reverses : {false, true}) {
+          check(planes, mixed, {.reverse_channels = reverses});
+          check(mixed, planes, {.reverse_channels = reverses});
+          check(spaced, planes, {.reverse_channels = reverses});
+          check(reverses ? mixed : spaced, mixed, {.reverse_channels = reverses});
+        }
+      }
+    }
+  }
+}
+
+TEST_F(ConvertProperty, AnyPermutationUpToRankEight) {
+  for (int round = 0; round < 600; ++round) {
+    const std::string labels = std::string("NCHWDEFG").substr(0, 2 + below(7));
+    Shape sizes;
+    std::int64_t room = 6000;
+    for (std::size_t axis = 0; axis < labels.size(); ++axis) {
+      sizes.push_back(std::min(room, one_of<std::int64_t>({1, 2, 2, 3, 3, 4, 5, 17, 70})));
+      room /= sizes.back();
+    }
+    std::ranges::shuffle(sizes, random_);
+    const std::string from = shuffled(labels);
+    check_anything(from, below(4) == 0 ? from : shuffled(labels), labels, sizes, false);
+  }
+}
+
+TEST_F(ConvertProperty, VectorisedFormats) {
+  for (int round = 0; round < 400; ++round) {
+    const Shape sizes{1 + below(2), one_of({1, 3, 4, 8, 13, 32, 39}), 1 + below(5), 1 + below(20)};
+    const std::string from = one_of({"NCHW", "NCHW", "NHWC"});
+    check_anything(from, one_of({"NCHW", "NCHW", "NHWC"}), "NCHW", sizes, true);
+  }
+}
+
+TEST_F(ConvertProperty, ImagesOfManyTiles) {
+  for (int round = 0; round < 120; ++round) {
+    const Shape sizes = one_of<Shape>(
+        {{1, 3, 131, 150}, {1, 3, 128, 192}, {2, 4, 70, 97}, {1, 64, 32, 32}, {1, 1500, 5, 7}});
+    const auto layout = [&] {
+      return one_of<std::string>({"NCHW", "NHWC", "N" + shuffled("CHW")});
+    };
+    const std::string from = layout();
+    check_anything(from, layout(), "NCHW", sizes, false);
+  }
+}
+
+TEST_F(ConvertProperty, ThreadsShareOneLongRun) {
+  const TensorDesc from("from", {300'007}, DType::float32);
+  check(from, from);
+  check(from, quantized(from.with_dtype(DType::int16), 2));
+}
+
+}  // namespace
+}  // namespace tbuf::convert
