@@ -1,1 +1,36 @@
+load("//tools/bazel:defs.bzl", "tbuf_binary")
+
 exports_files([".clang-tidy"])
+
+LAYERS = [
+    "types",
+    "device",
+    "buffer",
+    "io",
+]
+
+# What programs depend on: <tbuf/tbuf.h> and libtbuf.so.
+cc_library(
+    name = "tbuf",
+    srcs = [":libtbuf.so"],
+    linkopts = ["-pthread"],
+    visibility = ["//visibility:public"],
+    deps = ["//core:umbrella"] + ["//core/%s:headers" % layer for layer in LAYERS],
+)
+
+tbuf_binary(
+    name = "libtbuf.so",
+    srcs = ["backends/built_in.cc"],
+    linkopts = [
+        "-Wl,-soname,libtbuf.so",
+        "-Wl,-z,nodelete",
+        "-Wl,--version-script=$(location //tools/bazel:libtbuf.lds)",
+    ],
+    linkshared = True,
+    visibility = ["//visibility:public"],
+    deps = [
+        "//backends/cpu",
+        "//backends/sim",
+        "//tools/bazel:libtbuf.lds",
+    ] + ["//core/" + layer for layer in LAYERS],
+)

@@ -2,6 +2,6 @@ load("//core:layers.bzl", "core_layer")
 
 core_layer(
     name = "io",
-    below = ["types"],
+    below = ["buffer"],
     public_hdrs = ["tensor_file.h"],
 )

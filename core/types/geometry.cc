@@ -84,6 +84,7 @@ detail::Geometry detail::Geometry::make(const std::string& name, const Shape& sh
                                         Format format, Shape strides) {
   const Sizes sizes(name, shape);
   Geometry geometry;
+  std::ranges::copy(shape, geometry.shape.begin());
   geometry.bits = bit_width(dtype);
   geometry.dynamic = std::ranges::count(shape, -1) > 0;
   geometry.vector_width = width_of(format);

@@ -24,6 +24,14 @@ struct Geometry {
   /// Whether batch items begin on byte boundaries, which 4-bit ones need not.
   bool has_whole_items() const { return batch <= 1 || item_stride * bits % 8 == 0; }
 
+  /// A batch item's bytes when dense, or 0 if that is not a whole number.
+  std::size_t dense_item_size() const {
+    if (batch <= 1) return data_size;
+    const std::size_t item_bits = (dense ? item_stride : element_num / batch) * bits;
+    return item_bits % 8 == 0 ? item_bits / 8 : 0;
+  }
+
+  std::array<std::int64_t, max_rank> shape{};
   std::vector<std::int64_t> strides;
   int bits = 0;
   int vector_axis = -1;

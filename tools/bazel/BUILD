@@ -14,4 +14,7 @@ config_setting(
     define_values = {"tbuf_warnings": "errors"},
 )
 
-exports_files(["pytest.sh"])
+exports_files([
+    "libtbuf.lds",
+    "pytest.sh",
+])

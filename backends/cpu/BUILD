@@ -1,0 +1,9 @@
+load("//tools/bazel:defs.bzl", "tbuf_library")
+
+tbuf_library(
+    name = "cpu",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = ["//:__pkg__"],
+    deps = ["//core/abi"],
+)

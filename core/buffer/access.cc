@@ -1,0 +1,123 @@
+#include "tbuf/buffer/access.h"
+
+#include "core/buffer/buffer_state.h"
+#include "core/buffer/span_io.h"
+#include "core/buffer/transfer.h"
+#include "core/types/text.h"
+
+namespace tbuf {
+namespace detail {
+namespace {
+
+/// The range as one span whose host pointer suits elements of this size, if there is one.
+std::optional<Span> usable_in_place(const Placement& placement, std::uint64_t offset,
+                                    std::uint64_t size, std::size_t element_size) {
+  const Geometry& layout = placement.geometry();
+  if (!layout.dense && (layout.bits < 8 || size > layout.bytes(layout.run_elements))) {
+    return std::nullopt;
+  }
+  std::optional<Span> only;
+  placement.for_each_run(offset, size, [&](const Span& run) {
+    const bool reachable = run.memory->is_plain() || run.memory->is_shared_and_cached();
+    if (run.size == size && reachable &&
+        reinterpret_cast<std::uintptr_t>(run.host()) % element_size == 0) {
+      only = run;
+    }
+  });
+  return only;
+}
+
+}  // namespace
+
+struct Scope::State {
+  /// `flags` is the intent, as TBUF_SPAN_*.
+  State(Placement tensor, std::uint32_t flags, std::uint64_t first_byte, std::uint64_t size,
+        std::size_t element_size)
+      : placement(std::move(tensor)), offset(first_byte), writes((flags & TBUF_SPAN_WRITE) != 0) {
+    if (size == 0) return;
+    placement.await(offset, size, flags);
+    if (const auto span = usable_in_place(placement, offset, size, element_size)) {
+      in_place = span->with(flags);
+      bytes = {expose(*in_place, {}), size};
+      return;
+    }
+    staging = host_temporary(*placement.memory().device(), placement.name(), size);
+    bytes = {static_cast<std::byte*>(staging->record().host), size};
+    if ((flags & TBUF_SPAN_READ) != 0) {
+      // A caller may modify some of a new buffer, so bytes that nothing wrote are no fault then.
+      load_range(placement, offset, bytes, {}, writes ? TBUF_SPAN_SPARSE : 0);
+    }
+  }
+
+  void flush() const {
+    if (!writes || bytes.empty()) return;
+    placement.await(offset, bytes.size(), TBUF_SPAN_WRITE);
+    in_place ? conceal(*in_place, {}) : store_range(placement, offset, bytes, {});
+  }
+
+  Placement placement;
+  std::uint64_t offset;
+  bool writes;
+  std::optional<Span> in_place;
+  MemoryRef staging;
+  std::span<std::byte> bytes;
+  int exceptions_at_start = std::uncaught_exceptions();
+};
+
+Scope::Scope(std::unique_ptr<State> state) : state_(std::move(state)), bytes_(state_->bytes) {}
+
+Scope::Scope(Scope&& other) noexcept
+    : state_(std::move(other.state_)), bytes_(std::exchange(other.bytes_, {})) {}
+
+Scope& Scope::operator=(Scope&& other) noexcept {
+  Scope ending(std::move(other));
+  std::swap(state_, ending.state_);
+  std::swap(bytes_, ending.bytes_);
+  return *this;
+}
+
+Scope::~Scope() {
+  if (!state_) return;
+  // An exception may have left a staged copy half filled, and the buffer is better off without it.
+  if (state_->staging && std::uncaught_exceptions() > state_->exceptions_at_start) return;
+  try {
+    state_->flush();
+  } catch (...) {
+    const Placement& placement = state_->placement;
+    const std::size_t piece = placement.lies_apart() ? state_->offset * placement.pieces.size() /
+                                                           placement.geometry().data_size
+                                                     : 0;
+    placement.pieces[piece].memory->defer(std::current_exception());
+  }
+}
+
+void Scope::commit() {
+  bytes_ = {};
+  if (const std::unique_ptr<State> ending = std::move(state_)) ending->flush();
+}
+
+}  // namespace detail
+
+detail::Scope TensorBuffer::open(detail::Intent intent, std::optional<DType> dtype,
+                                 std::size_t first, std::size_t count) {
+  const detail::Placement& placement = detail::BufferState::use(this);
+  const TensorDesc& desc = placement.desc;
+  if (dtype && (dtype != desc.get_dtype() || bit_width(*dtype) < 8)) {
+    fail(ErrorCode::invalid_argument, "cannot access tensor ", desc.to_string(), " as ",
+         tbuf::to_string(*dtype), "; use its own type or std::byte, or convert it with a copy");
+  }
+  const std::size_t element_size = dtype ? bit_width(*dtype) / 8 : 1;
+  const std::size_t total = desc.get_data_size() / element_size;
+  if (count == npos) count = total - std::min(first, total);
+  detail::check_range(desc, "access", first, count, total, dtype ? "elements" : "bytes");
+
+  std::uint32_t flags = intent == detail::Intent::write ? 0 : TBUF_SPAN_READ;
+  if (intent != detail::Intent::read) {
+    placement.require_writable();
+    flags |= TBUF_SPAN_WRITE;
+  }
+  return detail::Scope(std::make_unique<detail::Scope::State>(
+      placement, flags, first * element_size, count * element_size, element_size));
+}
+
+}  // namespace tbuf

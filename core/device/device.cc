@@ -1,0 +1,43 @@
+#include "tbuf/device/device.h"
+
+#include "core/device/device_state.h"
+#include "core/device/pool.h"
+#include "core/device/registry.h"
+#include "core/device/timeline.h"
+
+namespace tbuf {
+
+Device Device::open(std::string_view uri) { return Device(detail::open_device(uri)); }
+Device Device::open() { return open(detail::device_from_environment().value_or("auto")); }
+
+const std::string& Device::uri() const { return state_->uri(); }
+const std::string& Device::backend() const { return state_->backend_name(); }
+const std::string& Device::description() const { return state_->description(); }
+std::uint32_t Device::ordinal() const { return state_->info().ordinal; }
+std::size_t Device::sync_granularity() const { return state_->info().sync_granularity; }
+
+AddressSpace Device::address_space() const {
+  return static_cast<AddressSpace>(state_->info().address_space);
+}
+
+DeviceStatistics Device::statistics() const {
+  const auto& counters = state_->counters;
+  return {
+      .allocations = counters.allocations.get(),
+      .bytes_allocated = counters.bytes_allocated.get(),
+      .peak_bytes_allocated = counters.peak_bytes_allocated.get(),
+      .transfers = counters.transfers.get(),
+      .bytes_to_device = counters.bytes_to_device.get(),
+      .bytes_to_host = counters.bytes_to_host.get(),
+      .bytes_staged = counters.bytes_staged.get(),
+      .pool_hits = state_->pool().hits(),
+      .bytes_pooled = state_->pool().bytes_held(),
+  };
+}
+
+void Device::trim_pool(std::size_t keep) const {
+  detail::timeline::collect();
+  state_->pool().trim(keep);
+}
+
+}  // namespace tbuf

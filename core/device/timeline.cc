@@ -1,0 +1,162 @@
+#include "core/device/timeline.h"
+
+#include <algorithm>
+
+#include "core/device/hazards.h"
+
+namespace tbuf::detail::timeline {
+namespace {
+
+struct State {
+  std::mutex mutex;
+  std::vector<WorkRef> works;  // Oldest first.
+};
+
+std::atomic<std::size_t> work_count{0};
+
+// Never destroyed, so that static buffers may outlive main.
+State& state() {
+  static State& instance = *new State;
+  return instance;
+}
+
+template <class Predicate>
+std::vector<WorkRef> select(Predicate matches) {
+  std::vector<WorkRef> found;
+  const std::scoped_lock lock(state().mutex);
+  for (const WorkRef& work : state().works) {
+    if (matches(*work)) found.push_back(work);
+  }
+  return found;
+}
+
+/// `leaves` runs under the lock. Memory is released outside it, since that may run users' code.
+template <class Predicate>
+void remove_if(Predicate leaves) noexcept {
+  std::vector<std::pair<WorkRef, std::vector<Use>>> released;
+  const std::scoped_lock lock(state().mutex);
+  std::erase_if(state().works, [&](WorkRef& work) {
+    if (!leaves(*work)) return false;
+    released.emplace_back(work, std::exchange(work->uses, {}));
+    work->tracked = false;
+    return true;
+  });
+  work_count = state().works.size();
+}
+
+bool conflicts(const Work& work, const Span& span) {
+  return std::ranges::any_of(work.uses,
+                             [&](const Use& use) { return hazards::conflict(use.span, span); });
+}
+
+bool feeds(const Work& work, const Span& span) {
+  Span read = span;
+  read.flags = TBUF_SPAN_READ;
+  return span.reads() && conflicts(work, read);
+}
+
+}  // namespace
+
+bool is_idle() { return work_count.load(std::memory_order_acquire) == 0; }
+
+void admit(const WorkRef& work) {
+  const std::scoped_lock lock(state().mutex);
+  std::vector<WorkRef>& works = state().works;
+  if (!work->uses.empty()) {
+    for (const WorkRef& earlier : works) {
+      if ((work->checked || earlier->checked) && !earlier->observed && !work->follows(*earlier)) {
+        hazards::refuse_race(*work, *earlier);
+      }
+    }
+  }
+  if (works.size() == works.capacity()) works.reserve(2 * works.size() + 1);
+  if (work->checked) hazards::watch_host_memory(*work, works);
+  hazards::begin_uses(*work);
+  works.push_back(work);
+  work->tracked = true;
+  work_count = works.size();
+}
+
+void withdraw(Work& work) noexcept {
+  remove_if([&](const Work& other) {
+    if (&other == &work) hazards::end_uses(work);
+    return &other == &work;
+  });
+}
+
+void complete(Work& work) noexcept {
+  if (!work.checked && !work.error()) remove_if([&](const Work& other) { return &other == &work; });
+}
+
+void collect() noexcept {
+  for (const WorkRef& work : select([](const Work& work) { return work.on_vendor_stream; })) {
+    if (work->wait(without_waiting)) complete(*work);
+  }
+}
+
+void observe(const Work& work) noexcept {
+  if (is_idle()) return;
+  remove_if([&](Work& earlier) {
+    if (earlier.observed || !work.follows(earlier)) return false;
+    earlier.observed = true;
+    if (std::exception_ptr fault = hazards::end_uses(earlier)) {
+      earlier.fail(std::move(fault));
+      earlier.found_late = true;
+    }
+    return !earlier.error();
+  });
+}
+
+std::exception_ptr take_error(const std::function<bool(const Work&)>& matches) noexcept {
+  std::exception_ptr first;
+  if (is_idle()) return first;
+  remove_if([&](const Work& work) {
+    if (!work.observed || !matches(work)) return false;
+    if (!first) first = work.error();
+    return true;
+  });
+  return first;
+}
+
+void await_quietly(const Span& span) noexcept {
+  if (is_idle()) return;
+  const auto pending = [&](const Work& work) { return !work.observed && conflicts(work, span); };
+  const std::vector<WorkRef> works = select(pending);
+  // Newest first: one wait then covers the rest of its queue.
+  for (auto work = works.rbegin(); work != works.rend(); ++work) {
+    if (!(*work)->tracked) continue;
+    (*work)->wait();
+    observe(**work);
+  }
+}
+
+void await(const Span& span) {
+  if (is_idle()) return;
+  await_quietly(span);
+  const std::exception_ptr error = take_error([&](const Work& work) {
+    return work.found_late ? conflicts(work, span) : feeds(work, span);
+  });
+  if (error) std::rethrow_exception(error);
+}
+
+std::vector<Dependency> dependencies(const std::vector<Use>& uses, std::uint64_t queue) {
+  std::vector<Dependency> found;
+  if (is_idle()) return found;
+  const std::scoped_lock lock(state().mutex);
+  for (const WorkRef& work : state().works) {
+    const auto any_use = [&](auto holds) {
+      return std::ranges::any_of(uses, [&](const Use& use) { return holds(*work, use.span); });
+    };
+    if (work->queue() != queue && any_use(conflicts)) found.push_back({work, any_use(feeds)});
+  }
+  return found;
+}
+
+void prune(Clock& clock) {
+  const std::scoped_lock lock(state().mutex);
+  clock.forget_queues_if([](std::uint64_t queue) {
+    return std::ranges::find(state().works, queue, &Work::queue) == state().works.end();
+  });
+}
+
+}  // namespace tbuf::detail::timeline
