@@ -1,9 +1,11 @@
 """What a WORKSPACE calls to build tensorbuf: this one, or one that depends on it."""
 
 load(":aarch64.bzl", "aarch64_toolchain")
+load(":cuda.bzl", "cuda_toolkit")
 load(":offline.bzl", "offline_rule_sets")
 
 def tensorbuf_workspace():
     """Declares the stand-in rule sets, and looks for the optional SDKs."""
     offline_rule_sets()
     aarch64_toolchain(name = "tbuf_aarch64")
+    cuda_toolkit(name = "local_cuda")

@@ -1,0 +1,91 @@
+load("@local_cuda//:defs.bzl", "NEEDS_CUDA")
+load("//tools/bazel:defs.bzl", "tbuf_library", "tbuf_plugin")
+load(":defs.bzl", "cuda_kernels")
+
+package(default_visibility = ["//visibility:public"])
+
+tbuf_library(
+    name = "kernel",
+    hdrs = ["kernels/kernel.h"],
+)
+
+# The driver, contexts and modules: all that an op needs to launch kernels of its own.
+tbuf_library(
+    name = "driver",
+    srcs = [
+        "context.cc",
+        "driver.cc",
+        "module.cc",
+    ],
+    hdrs = [
+        "context.h",
+        "driver.h",
+        "module.h",
+    ],
+    linkopts = ["-ldl"],
+    target_compatible_with = NEEDS_CUDA,
+    deps = [
+        ":kernel",
+        "//core/abi",
+        "@local_cuda//:headers",
+    ],
+)
+
+tbuf_library(
+    name = "kernel_parts",
+    hdrs = [
+        "kernels/arguments.h",
+        "kernels/groups.h",
+        "kernels/values.h",
+    ],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":kernel",
+        "//core/convert:arithmetic",
+    ],
+)
+
+cuda_kernels(
+    name = "kernels",
+    src = "kernels/kernels.cc",
+    deps = [":kernel_parts"],
+)
+
+tbuf_plugin(
+    name = "libtbuf_backend_cuda.so",
+    srcs = [
+        "block_cache.h",
+        "choice.cc",
+        "choice.h",
+        "cuda_device.cc",
+        "cuda_device.h",
+        "foreign.cc",
+        "foreign.h",
+        "heaps.cc",
+        "heaps.h",
+        "host_transfers.cc",
+        "host_transfers.h",
+        "launcher.cc",
+        "launcher.h",
+        "streams.cc",
+        "streams.h",
+    ],
+    linkopts = ["-pthread"],
+    deps = [
+        ":driver",
+        ":kernel_parts",
+        ":kernels",
+    ],
+)
+
+# <tbuf/interop/cuda.hpp>. Use it together with //:tbuf.
+tbuf_library(
+    name = "interop",
+    hdrs = ["interop/cuda.hpp"],
+    include_prefix = "tbuf",
+    strip_include_prefix = "/backends/cuda",
+    target_compatible_with = NEEDS_CUDA,
+    deps = ["@local_cuda//:headers"],
+)
+
+exports_files(["interop/cuda.hpp"])

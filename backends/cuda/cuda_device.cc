@@ -1,0 +1,264 @@
+#include "backends/cuda/cuda_device.h"
+
+#include <memory>
+
+#include "backends/cuda/foreign.h"
+
+namespace tbuf::cuda {
+namespace {
+
+using plugin::fail;
+
+constexpr std::uint64_t most_pinned_cache = 256 << 20;
+
+// What `tbuf_memory::state` points to, unless it is the HostPin of an imported pointer.
+char allocated_tag;
+char wrapped_tag;
+
+StreamState* state_of(void* stream) { return static_cast<StreamState*>(stream); }
+CUdeviceptr start_of(const tbuf_span& span) { return span.memory->address + span.offset; }
+CudaDevice& owner_of(const tbuf_span& span) {
+  return *static_cast<CudaDevice*>(span.memory->device);
+}
+bool is_mirrored(const tbuf_memory& memory) { return (memory.flags & TBUF_MEMORY_MIRRORED) != 0; }
+
+}  // namespace
+
+void CudaDevice::list_devices(const plugin::DeviceList& list) {
+  for (std::uint32_t ordinal = 0, count = Gpu::count(); ordinal < count; ++ordinal) {
+    const Gpu gpu(ordinal);
+    list.add(std::to_string(ordinal), gpu.description(), gpu.obstacle());
+  }
+}
+
+CudaDevice::CudaDevice(const plugin::Uri& uri, tbuf_device_info& info)
+    : context_(Gpu(uri.ordinal())),
+      selector_(std::to_string(uri.ordinal())),
+      description_(context_.gpu().description()),
+      integrated_(context_.gpu().attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0),
+      cache_size_(uri.number("cache").value_or(context_.gpu().total_memory() / 32)),
+      recycler_(context_),
+      device_heap_(context_, cache_size_),
+      pinned_heap_(context_,
+                   uri.number("cache").value_or(std::min(cache_size_, most_pinned_cache))),
+      transfers_(context_),
+      launcher_(context_) {
+  info.selector = selector_.c_str();
+  info.description = description_.c_str();
+  info.ordinal = uri.ordinal();
+  info.address_space = TBUF_SPACE_CUDA;
+  info.sync_granularity = 1;
+  info.domain = context_.handle();
+  info.native = reinterpret_cast<std::uint64_t>(context_.handle());
+}
+
+// ---- Memory ----
+
+DeviceHeap& CudaDevice::heap_for(void* stream) {
+  return stream != nullptr ? *state_of(stream)->heap : device_heap_;
+}
+
+void CudaDevice::allocate(const tbuf_allocation& request, tbuf_memory& memory) {
+  memory.kind = request.kind;
+  memory.state = &allocated_tag;
+  if (request.kind == TBUF_MEMORY_DEVICE) {
+    memory.address = heap_for(request.stream).allocate(request.size, state_of(request.stream));
+  } else if (request.kind == TBUF_MEMORY_HOST) {
+    memory.host = pinned_heap_.allocate(request.size);
+  } else if (integrated_) {
+    memory.host = pinned_heap_.allocate(request.size);
+    memory.address = address_of(memory.host);  // Addressing is unified on every 64-bit system.
+  } else {
+    memory.flags = TBUF_MEMORY_MIRRORED;
+    memory.address = device_heap_.allocate(request.size, nullptr);
+    try {
+      memory.host = pinned_heap_.allocate(request.size);
+    } catch (...) {
+      device_heap_.release(memory.address, request.size, nullptr);
+      throw;
+    }
+  }
+  memory.native = memory.address;
+}
+
+void CudaDevice::release(const tbuf_memory& memory, void* stream) {
+  if (memory.state == &wrapped_tag) return;
+  if (memory.state != &allocated_tag) return delete static_cast<HostPin*>(memory.state);
+  if (memory.kind == TBUF_MEMORY_DEVICE) {
+    return heap_for(stream).release(memory.address, memory.size, state_of(stream));
+  }
+  if (stream != nullptr) {  // The host's side has no stream order.
+    const Current current(context_, std::nothrow);
+    driver().cuStreamSynchronize(state_of(stream)->handle);
+  }
+  if (is_mirrored(memory)) device_heap_.release(memory.address, memory.size, nullptr);
+  pinned_heap_.release(memory.host, memory.size);
+}
+
+void CudaDevice::import_memory(const tbuf_handle& handle, tbuf_memory& memory) {
+  const std::uint64_t address = handle.value + handle.offset;
+  if (handle.type == TBUF_HANDLE_DEVICE_ADDRESS || handle.type == TBUF_HANDLE_NATIVE) {
+    check_device_range(context_, address, memory.size);
+    memory.kind = TBUF_MEMORY_DEVICE;
+    memory.address = address;
+    memory.state = &wrapped_tag;
+  } else if (handle.type == TBUF_HANDLE_HOST_POINTER) {
+    memory.host = reinterpret_cast<void*>(address);
+    auto pin = std::make_unique<HostPin>(context_, memory.host, memory.size);
+    memory.kind = integrated_ ? TBUF_MEMORY_SHARED : TBUF_MEMORY_HOST;
+    if (integrated_) memory.address = map(memory.host);
+    memory.state = pin.release();
+  } else {
+    fail(ErrorCode::unsupported, "CUDA imports host pointers and device pointers, not file ",
+         "descriptors; map the descriptor, and import the pointer");
+  }
+  memory.native = memory.address;
+}
+
+CUdeviceptr CudaDevice::map(void* pinned) const {
+  const Current current(context_);
+  CUdeviceptr address = 0;
+  TBUF_CU(cuMemHostGetDevicePointer, &address, pinned, 0);
+  return address;
+}
+
+void CudaDevice::export_memory(const tbuf_memory& memory, tbuf_handle& handle) {
+  const bool on_device =
+      handle.type == TBUF_HANDLE_NATIVE || handle.type == TBUF_HANDLE_DEVICE_ADDRESS;
+  handle.value = on_device                                 ? memory.address
+                 : handle.type == TBUF_HANDLE_HOST_POINTER ? address_of(memory.host)
+                                                           : 0;
+  handle.offset = 0;
+  if (handle.value == 0) {
+    fail(ErrorCode::unsupported, "CUDA exports the pointers that a memory has, and no descriptors");
+  }
+}
+
+// ---- Work ----
+
+/// Calls `work` with the CUDA stream to queue on.
+template <class Work>
+void CudaDevice::run(void* stream, Work work) {
+  Lane lane(context_, recycler_, stream);
+  work(lane.stream());
+  lane.finish();
+}
+
+void CudaDevice::sync(const tbuf_span& span, tbuf_direction direction, void* stream) {
+  if (!is_mirrored(*span.memory)) return;
+  CUdeviceptr to = start_of(span);
+  CUdeviceptr from = address_of(span.memory->host) + span.offset;
+  if (direction == TBUF_TO_HOST) std::swap(to, from);
+  run(stream, [&](CUstream lane) { TBUF_CU(cuMemcpyAsync, to, from, span.size, lane); });
+}
+
+void CudaDevice::read(const tbuf_span& from, void* to, void* stream) {
+  run(stream, [&](CUstream lane) { transfers_.download(to, start_of(from), from.size, lane); });
+}
+
+void CudaDevice::write(const tbuf_span& to, const void* from, void* stream) {
+  run(stream, [&](CUstream lane) { transfers_.upload(start_of(to), from, to.size, lane); });
+}
+
+void CudaDevice::copy(const tbuf_span& to, const tbuf_span& from, void* stream) {
+  CudaDevice& receiver = owner_of(to);
+  CudaDevice& sender = owner_of(from);
+  if (receiver.context_.handle() == sender.context_.handle()) {
+    return run(stream, [&](CUstream lane) {
+      TBUF_CU(cuMemcpyAsync, start_of(to), start_of(from), to.size, lane);
+    });
+  }
+  sender.open_to(receiver.context_);
+  receiver.open_to(sender.context_);
+  run(stream, [&](CUstream lane) {
+    TBUF_CU(cuMemcpyPeerAsync, start_of(to), receiver.context_.handle(), start_of(from),
+            sender.context_.handle(), to.size, lane);
+  });
+}
+
+/// Failing here is no error: the driver then copies through the host.
+void CudaDevice::open_to(const Context& peer) {
+  const std::lock_guard lock(peers_mutex_);
+  if (!peers_.insert(peer.gpu().ordinal()).second) return;
+  int possible = 0;
+  driver().cuDeviceCanAccessPeer(&possible, peer.gpu().handle(), context_.gpu().handle());
+  if (possible == 0) return;
+  const Current current(peer);
+  device_heap_.open_to(peer.gpu());
+  driver().cuCtxEnablePeerAccess(context_.handle(), 0);  // For memory that no pool gave.
+}
+
+void CudaDevice::fill(const tbuf_span& to, std::uint8_t value, void* stream) {
+  run(stream, [&](CUstream lane) { launcher_.fill(start_of(to), to.size, value, lane); });
+}
+
+void CudaDevice::convert(const tbuf_conversion& step, const tbuf_span& to, const tbuf_span& from,
+                         void* stream) {
+  Scratch scratch(heap_for(stream), state_of(stream));
+  run(stream,
+      [&](CUstream lane) { launcher_.convert(step, start_of(to), start_of(from), scratch, lane); });
+}
+
+// ---- Streams and events ----
+
+void* CudaDevice::open_stream(const std::uint64_t* adopted, std::uint64_t& native) {
+  const Current current(context_);
+  auto state = std::make_unique<StreamState>(nullptr, adopted == nullptr, &device_heap_);
+  state->handle = state->owned ? create_stream() : reinterpret_cast<CUstream>(*adopted);
+  if (state->handle == CU_STREAM_PER_THREAD) {
+    fail(ErrorCode::invalid_argument, "cudaStreamPerThread is another stream on each thread, and ",
+         "any thread may use a tbuf::Stream; adopt one from cudaStreamCreate");
+  }
+  if (!state->owned) {
+    CUcontext home = nullptr;
+    TBUF_CU(cuStreamGetCtx, state->handle, &home);
+    if (home != context_.handle()) {
+      fail(ErrorCode::invalid_argument, "the stream ", plugin::Hex{*adopted},
+           " is not in the primary context of cuda:", selector_, "; adopt it on its own GPU");
+    }
+  }
+  native = reinterpret_cast<std::uint64_t>(state->handle);
+  return state.release();
+}
+
+void CudaDevice::close_stream(void* stream) {
+  const std::unique_ptr<StreamState> state(state_of(stream));
+  const Current current(context_, std::nothrow);
+  device_heap_.forget(state.get());
+  if (state->owned) driver().cuStreamDestroy(state->handle);
+}
+
+void CudaDevice::synchronize_stream(void* stream) {
+  const Current current(context_);
+  TBUF_CU(cuStreamSynchronize, state_of(stream)->handle);
+}
+
+void* CudaDevice::record_event(void* stream) {
+  const Current current(context_);
+  CUevent event = recycler_.take_event();
+  if (const CUresult result = driver().cuEventRecord(event, state_of(stream)->handle)) {
+    recycler_.put_back(event);
+    raise(result, "cuEventRecord");
+  }
+  return event;
+}
+
+void CudaDevice::wait_event(void* stream, void* event) {
+  const Current current(context_);
+  if (stream == nullptr) return TBUF_CU(cuEventSynchronize, static_cast<CUevent>(event));
+  TBUF_CU(cuStreamWaitEvent, state_of(stream)->handle, static_cast<CUevent>(event), 0);
+}
+
+bool CudaDevice::query_event(void* event) {
+  const Current current(context_);
+  const CUresult result = driver().cuEventQuery(static_cast<CUevent>(event));
+  if (result == CUDA_ERROR_NOT_READY) return false;
+  check(result, "cuEventQuery");
+  return true;
+}
+
+void CudaDevice::release_event(void* event) { recycler_.put_back(static_cast<CUevent>(event)); }
+
+}  // namespace tbuf::cuda
+
+TBUF_EXPORT_BACKEND(tbuf::cuda::CudaDevice)

@@ -1,0 +1,169 @@
+// What the host tells each kernel of kernels.cc.
+#pragma once
+
+#include "backends/cuda/kernels/kernel.h"
+#include "tbuf/convert/arithmetic.h"
+
+namespace tbuf::cuda {
+
+// ---- Filling and placing bytes ----
+
+inline constexpr unsigned fill_block_bytes = block_threads * 4 * 16;
+
+struct FillArguments {
+  Address to;
+  std::uint64_t size;
+  std::uint8_t value;
+};
+
+/// Bytes that travel with the launch, which unlike a copy from the host never waits for a stream.
+struct PutArguments {
+  static constexpr unsigned capacity = 1000;  // A launch carries 4 KiB.
+
+  Address to;
+  std::uint32_t count;
+  std::uint32_t words[capacity];
+};
+
+// ---- Any step, one element at a time ----
+
+inline constexpr unsigned general_block_elements = block_threads * 4;
+
+struct GeneralArguments {
+  /// A stage's two arrays, or 0 if the recipe's values serve every element.
+  struct Arrays {
+    Address first, second;
+  };
+
+  Address from, to;
+  std::uint64_t count;
+  /// Two threads must not write one byte, so a 4-bit destination takes a launch for each half.
+  unsigned half;
+  Arrays dequantize, normalize, quantize;
+  convert::Recipe recipe;
+  tbuf_conversion step;
+};
+
+// ---- The common steps, four neighbouring elements at a time ----
+
+inline constexpr unsigned group_size = 4;
+inline constexpr unsigned thread_groups = 4;
+inline constexpr unsigned block_groups = block_threads * thread_groups;
+inline constexpr unsigned block_elements = block_groups * group_size;
+
+/// Divides numbers below 2^31 with a multiplication.
+struct Divisor {
+  static constexpr Divisor of(std::uint32_t value) {
+    std::uint32_t shift = 0;
+    while (std::uint64_t{1} << shift < value) ++shift;
+    const std::uint64_t excess = (std::uint64_t{1} << shift) - value;
+    return {value, static_cast<std::uint32_t>((excess << 32) / value + 1), shift};
+  }
+
+  /// Leaves the quotient in `number`, and returns the remainder.
+  TBUF_PORTABLE std::uint32_t split(std::uint32_t& number) const {
+    const std::uint32_t whole = number;
+    number = (static_cast<std::uint32_t>(std::uint64_t{whole} * multiplier >> 32) + whole) >> shift;
+    return whole - number * value;
+  }
+
+  std::uint32_t value, multiplier, shift;
+};
+
+/// The stages' numbers for one index of the axis along which they vary.
+struct Channel {
+  struct alignas(8) Dequantize {
+    std::uint32_t offset;  ///< The zero point, plus the source's sign bit.
+    float scale;
+  } dequantize;
+  struct alignas(8) Normalize {
+    float mean, factor;
+  } normalize;
+  struct alignas(16) Quantize {
+    float scale, reciprocal;
+    float lowest, highest;  ///< The destination's limits, less the zero point.
+  } quantize;
+};
+
+/// What happens to the values. Unless they only move, they pass through float32.
+struct Arithmetic {
+  static constexpr unsigned inline_channels = 8;
+  /// Scales from its reciprocal to it keep `divide` clear of overflow and underflow.
+  static constexpr float largest_scale = 0x1p40F;
+
+  tbuf_dtype from_dtype, to_dtype;
+  int from_width, to_width;
+  bool moves, normalizes, quantizes, ties_upward;
+  std::uint32_t from_sign;  ///< The sign bit of a signed integer, else 0.
+  float to_lowest;
+  std::uint32_t last_channel;
+  Address table;  ///< Of the channels, if they are too many to be inline.
+  Channel channels[inline_channels];
+};
+
+/// Where a row or a tile begins on both sides, and its channel.
+struct Origin {
+  Address from, to;
+  std::uint32_t channel;
+};
+
+/// The axes round the rows or the tiles, innermost first. Strides are in bytes.
+struct OuterAxes {
+  struct Axis {
+    Divisor size;
+    std::int32_t channel;
+    std::int64_t from, to;
+
+    TBUF_PORTABLE void advance(Origin& origin, std::uint32_t by) const {
+      origin.from += by * from;
+      origin.to += by * to;
+      origin.channel += by * channel;
+    }
+  };
+
+  TBUF_PORTABLE Origin locate(std::uint32_t index) const {
+    Origin place = origin;
+    TBUF_NO_UNROLL
+    for (int axis = 0; axis < rank; ++axis) axes[axis].advance(place, axes[axis].size.split(index));
+    return place;
+  }
+
+  Origin origin;
+  int rank;
+  Axis axes[TBUF_CONVERSION_MAX_RANK];
+};
+
+/// Rows that are contiguous on both sides.
+struct RowArguments {
+  std::uint32_t group_count;
+  Divisor row_groups;
+  int last_group_count;  ///< The elements in a row's last group.
+  Divisor channels;      ///< Those that take turns along a row, if any do.
+  OuterAxes outer;
+  Arithmetic arithmetic;
+};
+
+/// Tiles over two axes, which a block reads in the source's order and writes in the destination's.
+struct TileArguments {
+  /// A tile as one side stores it: rows of neighbouring columns.
+  struct Side {
+    bool columns_are_first_axis;
+    bool rows_touch;  ///< Then a group may run on into the next row.
+    Divisor pitch;    ///< Columns that the threads give to a row.
+    std::int64_t row_bytes;
+  };
+
+  struct Axis {
+    std::uint32_t size, tile_size;
+    OuterAxes::Axis tiles;
+  };
+
+  Axis first, second;  ///< The source's columns are the first.
+  Side from, to;
+  /// From the destination's rows and columns to the source's order in the tile, and to channels.
+  std::int32_t slot_origin, slot_per_row, slot_per_column, channel_per_row, channel_per_column;
+  OuterAxes outer;
+  Arithmetic arithmetic;
+};
+
+}  // namespace tbuf::cuda
