@@ -1,0 +1,63 @@
+load("//tests/doubles/cuda:defs.bzl", "on_cuda_double")
+load("//tools/bazel:defs.bzl", "tbuf_binary", "tbuf_test")
+
+on_cuda_double(
+    tbuf_test,
+    name = "backend_test",
+    srcs = [
+        "double_fixture.h",
+        "failure_test.cc",
+        "memory_test.cc",
+        "stream_test.cc",
+    ],
+    tags = ["threads"],
+    deps = [
+        "//:tbuf",
+        "//backends/cuda:interop",
+        "//tests/doubles/cuda:control",
+    ],
+)
+
+# tools/gpu_check.sh takes these two to a GPU as they are.
+on_cuda_double(
+    tbuf_test,
+    name = "kernels_test",
+    srcs = ["kernels_test.cc"],
+    deps = ["//:tbuf"],
+)
+
+on_cuda_double(
+    tbuf_test,
+    name = "process_test",
+    srcs = ["process_test.cc"],
+    deps = ["//:tbuf"],
+)
+
+# Only tools/gpu_check.sh runs the rest, as they need a GPU.
+tbuf_binary(
+    name = "runtime_test",
+    srcs = ["runtime_test.cc"],
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    linkopts = [
+        "-lgtest_main",
+        "-lgtest",
+    ],
+    deps = [
+        "//:tbuf",
+        "//backends/cuda:interop",
+        "@local_cuda//:runtime",
+    ],
+)
+
+tbuf_binary(
+    name = "benchmark",
+    srcs = ["benchmark.cc"],
+    deps = [
+        "//:tbuf",
+        "//backends/cuda:interop",
+        "@local_cuda//:runtime",
+    ],
+)

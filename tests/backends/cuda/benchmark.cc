@@ -1,0 +1,287 @@
+// The CUDA backend's speed, each row beside the runtime API's in the same run. It needs a GPU.
+//
+//   benchmark [TEXT]    only the rows whose names hold TEXT
+//
+// It exits with 1 if a row misses its goal.
+#include <cuda_runtime_api.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <random>
+
+#include "tbuf/interop/cuda.hpp"
+#include "tbuf/tbuf.h"
+
+namespace tbuf {
+namespace {
+
+using Buffer = std::unique_ptr<TensorBuffer>;
+using Work = std::function<void()>;
+
+constexpr std::int64_t mebibyte = 1 << 20;
+constexpr std::int64_t large = 256 * mebibyte;
+
+void check(cudaError_t error) {
+  if (error != cudaSuccess) throw std::runtime_error(cudaGetErrorString(error));
+}
+
+TensorDesc bytes(std::int64_t size) { return {"bytes", {size}, DType::uint8}; }
+
+/// Finite as any float, and neither tiny nor huge as a float32.
+std::vector<std::uint32_t> random_words(std::size_t size) {
+  std::vector<std::uint32_t> words(size / 4);
+  std::ranges::generate(
+      words, [random = std::mt19937()]() mutable { return (random() & 0x83FFBFFF) | 0x40000000; });
+  return words;
+}
+
+class Benchmark {
+ public:
+  explicit Benchmark(std::string filter) : filter_(std::move(filter)) {
+    check(cudaEventCreate(&start_));
+    check(cudaEventCreate(&stop_));
+    std::printf("%s\n%-52s %12s %12s %6s %5s\n", device_.description().c_str(), "", "tensorbuf",
+                "baseline", "ratio", "goal");
+  }
+
+  bool met_every_goal() const { return met_; }
+
+  void transfers() {
+    constexpr std::int64_t size = 64 * mebibyte;
+    const Buffer shared = TensorBuffer::create(bytes(size), device_);
+    void* const host = reinterpret_cast<void*>(shared->data().first);
+    void* const gpu = cuda::device_pointer(*shared);
+    shared->copy_from_host(0, words_.data(), size, 0);
+    const auto raw = [&](void* to, const void* from) {
+      check(cudaMemcpyAsync(to, from, size, cudaMemcpyDefault, native_));
+      check(cudaStreamSynchronize(native_));
+    };
+    rates(
+        "pinned upload, 64 MiB", 0.95, size, [&] { shared->sync_for_write(); },
+        [&] { raw(gpu, host); });
+    rates(
+        "pinned download, 64 MiB", 0.95, size, [&] { shared->sync_for_read(); },
+        [&] { raw(host, gpu); });
+
+    const Buffer buffer = TensorBuffer::create(bytes(large), device_, MemoryKind::device);
+    const auto plain = [](void* to, const void* from) {
+      check(cudaMemcpy(to, from, large, cudaMemcpyDefault));
+      check(cudaStreamSynchronize(nullptr));  // An upload returns before its last DMA ends.
+    };
+    buffer->copy_from_host(0, words_.data(), large, 0);
+    rates(
+        "pageable upload, 256 MiB", 1.5, large,
+        [&] { buffer->copy_from_host(0, words_.data(), large, 0); },
+        [&] { plain(cuda::device_pointer(*buffer), words_.data()); });
+    rates(
+        "pageable download, 256 MiB", no_goal, large,
+        [&] { buffer->copy_to_host(0, words_.data(), large, 0); },
+        [&] { plain(words_.data(), cuda::device_pointer(*buffer)); });
+  }
+
+  void allocation() {
+    cudaMemPool_t pool = nullptr;
+    std::uint64_t everything = UINT64_MAX;  // The baseline at its best: it never gives memory back.
+    check(cudaDeviceGetDefaultMemPool(&pool, 0));
+    check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &everything));
+    const auto row = [&](const char* name, const std::vector<TensorDesc>& descs) {
+      if (!is_wanted(name)) return;
+      const auto [ours, theirs] = medians(
+          [&] {
+            for (const TensorDesc& desc : descs) TensorBuffer::create(desc, stream_);
+          },
+          [&] {
+            for (const TensorDesc& desc : descs) {
+              void* pointer = nullptr;
+              check(cudaMallocAsync(&pointer, desc.get_data_size(), native_));
+              check(cudaFreeAsync(pointer, native_));
+            }
+          },
+          &Benchmark::on_host);
+      const double each = 1e9 / static_cast<double>(descs.size());
+      report(name, ours * each, theirs * each, "ns", theirs / ours, 1);
+    };
+    row("allocate and free, 1 MiB", std::vector(1000, bytes(mebibyte)));
+    std::vector<TensorDesc> varied;
+    varied.reserve(1000);
+    for (int i = 0; i < 1000; ++i) varied.push_back(bytes(1 + words_[i] % (16 * mebibyte)));
+    row("allocate and free, 1,000 sizes up to 16 MiB", varied);
+  }
+
+  void kernels() {
+    const auto flat = [](DType dtype) { return Side{dtype, "NCHW"}; };
+    const Side float32 = flat(DType::float32);
+    const Side fixed{DType::int8, "NCHW", Quantization::fix_point(2)};
+    const Side affine{DType::int8, "NCHW", Quantization::affine(0.37F, 3)};
+    const Side per_channel{DType::int8, "NCHW",
+                           Quantization::affine(std::vector(64, 0.37F), {}, 1)};
+    const Side pixels{DType::uint8, "NHWC"};
+    const CopyOptions normalise{.mean = {124, 116, 104}, .stddev = {58, 57, 57}};
+    CopyOptions reverse = normalise;
+    reverse.reverse_channels = true;
+
+    convert("float32 to int8, fix_point", float32, fixed);
+    convert("float32 to int8, affine", float32, affine);
+    convert("float32 to int8, a scale for each of 64 channels", float32, per_channel, 64);
+    convert("int8 to float32", affine, float32);
+    convert("float32 to float16", float32, flat(DType::float16));
+    convert("float16 to float32", flat(DType::float16), float32);
+    convert("float32 to bfloat16", float32, flat(DType::bfloat16));
+    convert("float32 to float8_e4m3fn", float32, flat(DType::float8_e4m3fn));
+    convert("float16 to int8", flat(DType::float16), affine);
+    convert("float64 to float32", flat(DType::float64), float32);
+    convert("int64 to int32", flat(DType::int64), flat(DType::int32));
+    for (const std::int64_t channels : {3, 64}) {
+      const std::string c = ", C=" + std::to_string(channels);
+      for (const DType dtype : {DType::float32, DType::float16, DType::int8}) {
+        convert(to_string(dtype) + " NCHW to NHWC" + c, flat(dtype), {dtype, "NHWC"}, channels);
+        convert(to_string(dtype) + " NHWC to NCHW" + c, {dtype, "NHWC"}, flat(dtype), channels);
+      }
+      convert("float32 NCHW to int8 NHWC" + c, float32, {DType::int8, "NHWC", fixed.quantization},
+              channels);
+      convert("int8 NHWC to float32 NCHW" + c, {DType::int8, "NHWC", fixed.quantization}, float32,
+              channels);
+    }
+    convert("uint8 NHWC to float32 NHWC, normalised", pixels, {DType::float32, "NHWC"}, 3,
+            normalise);
+    convert("uint8 NHWC to float32 NCHW, normalised", pixels, float32, 3, normalise);
+    convert("uint8 NHWC to float32 NCHW, normalised, reversed", pixels, float32, 3, reverse);
+    convert("uint8 NHWC to float16 NCHW, normalised", pixels, flat(DType::float16), 3, normalise);
+    convert("uint8 NHWC to int8 NCHW, normalised", pixels, fixed, 3, normalise);
+    convert("uint8 NHWC to int8 NHWC, normalised, reversed", pixels,
+            {DType::int8, "NHWC", fixed.quantization}, 3, reverse);
+    against_copy("fill", large, [&] { arenas_[++turn_ % 2]->fill_bytes(0x41, stream_); });
+  }
+
+ private:
+  static constexpr double no_goal = 0;
+
+  struct Side {
+    DType dtype;
+    std::string layout;
+    Quantization quantization{};
+
+    TensorDesc describe(std::int64_t batch, std::int64_t channels) const {
+      const TensorDesc desc = layout == "NCHW"
+                                  ? TensorDesc("t", {batch, channels, 224, 224}, dtype)
+                                  : TensorDesc("t", {batch, 224, 224, channels}, dtype);
+      return desc.with_layout(layout).with_quantization(quantization);
+    }
+  };
+
+  bool is_wanted(const std::string& name) const { return name.find(filter_) != std::string::npos; }
+
+  double on_host(const Work& work) {
+    stream_.synchronize();
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
+
+  /// The first call keeps the GPU busy while the timed ones are queued.
+  double on_gpu(const Work& work) {
+    constexpr int calls = 10;
+    work();
+    check(cudaEventRecord(start_, native_));
+    for (int call = 0; call < calls; ++call) work();
+    check(cudaEventRecord(stop_, native_));
+    stream_.synchronize();
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, start_, stop_));
+    return milliseconds / 1e3 / calls;
+  }
+
+  /// Seconds for each. They take turns, so that a change of clocks falls on both.
+  std::pair<double, double> medians(const Work& ours, const Work& theirs,
+                                    double (Benchmark::*time)(const Work&)) {
+    constexpr int rounds = 15;
+    std::vector<double> times[2];
+    for (int round = 0; round < rounds; ++round) {
+      times[0].push_back((this->*time)(ours));
+      times[1].push_back((this->*time)(theirs));
+    }
+    for (std::vector<double>& each : times) std::ranges::sort(each);
+    return {times[0][rounds / 2], times[1][rounds / 2]};
+  }
+
+  void report(const std::string& name, double ours, double theirs, const char* unit, double ratio,
+              double goal) {
+    std::printf("%-52s %7.1f %-4s %7.1f %-4s %6.2f", name.c_str(), ours, unit, theirs, unit, ratio);
+    if (goal != no_goal) std::printf(" %5.2f%s", goal, ratio < goal ? " MISSED" : "");
+    std::printf("\n");
+    met_ &= ratio >= goal;
+  }
+
+  void rates(const std::string& name, double goal, double size, const Work& work,
+             const Work& baseline) {
+    if (!is_wanted(name)) return;
+    const auto [ours, theirs] = medians(work, baseline, &Benchmark::on_host);
+    report(name, size / ours / 1e9, size / theirs / 1e9, "GB/s", theirs / ours, goal);
+  }
+
+  /// `moved` counts the bytes read and the bytes written, as the copy's rate does.
+  void against_copy(const std::string& name, double moved, const Work& work, double goal = 0.85) {
+    if (!is_wanted(name)) return;
+    const auto copy = [&] {
+      const int pair = ++turn_ % 2;
+      check(cudaMemcpyAsync(cuda::device_pointer(*arenas_[pair]),
+                            cuda::device_pointer(*arenas_[2 + pair]), large, cudaMemcpyDefault,
+                            native_));
+    };
+    const auto [ours, theirs] = medians(work, copy, &Benchmark::on_gpu);
+    report(name, moved / ours / 1e9, 2 * large / theirs / 1e9, "GB/s",
+           moved / ours / (2 * large / theirs), goal);
+  }
+
+  /// A batch of 224x224 images, whose wider side is as near to 256 MiB as it can be. Two pairs of
+  /// buffers take turns, so that no call finds its bytes in the L2 cache.
+  void convert(const std::string& name, const Side& from, const Side& to, std::int64_t channels = 3,
+               const CopyOptions& options = {}) {
+    if (!is_wanted(name)) return;
+    const std::int64_t batch = large / std::max(from.describe(1, channels).get_data_size(),
+                                                to.describe(1, channels).get_data_size());
+    const TensorDesc from_desc = from.describe(batch, channels);
+    const TensorDesc to_desc = to.describe(batch, channels);
+    const Buffer targets[] = {arenas_[0]->view(to_desc), arenas_[1]->view(to_desc)};
+    const Buffer sources[] = {arenas_[2]->view(from_desc), arenas_[3]->view(from_desc)};
+    against_copy(name, from_desc.get_data_size() + to_desc.get_data_size(), [&] {
+      const int pair = ++turn_ % 2;
+      TensorBuffer::copy_tensor_buffer(sources[pair].get(), targets[pair].get(), options, stream_);
+    });
+  }
+
+  Buffer make_arena() {
+    Buffer arena = TensorBuffer::create(bytes(large), device_, MemoryKind::device);
+    arena->copy_from_host(0, words_.data(), large, 0);
+    return arena;
+  }
+
+  const std::string filter_;
+  const Device device_ = Device::open("cuda:0");
+  const Stream stream_{device_};
+  cudaStream_t native_ = cuda::native_stream(stream_);
+  cudaEvent_t start_ = nullptr;
+  cudaEvent_t stop_ = nullptr;
+  std::vector<std::uint32_t> words_ = random_words(large);
+  Buffer arenas_[4] = {make_arena(), make_arena(), make_arena(),
+                       make_arena()};  // Two targets, and two sources.
+  int turn_ = 0;
+  bool met_ = true;
+};
+
+}  // namespace
+}  // namespace tbuf
+
+int main(int argc, char** argv) {
+  try {
+    tbuf::Benchmark benchmark(argc > 1 ? argv[1] : "");
+    benchmark.transfers();
+    benchmark.allocation();
+    benchmark.kernels();
+    return benchmark.met_every_goal() ? 0 : 1;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "benchmark: %s\n", error.what());
+    return 1;
+  }
+}

@@ -1,0 +1,136 @@
+// Streams, events and stream-ordered memory, on the double.
+#include <thread>
+
+#include "tbuf/interop/cuda.hpp"
+#include "tests/backends/cuda/double_fixture.h"
+
+namespace tbuf {
+namespace {
+
+using Streams = OnDouble;
+
+TEST_F(Streams, AnotherStreamSeesALateFillWithNoWaitOnTheHost) {
+  for (const char* uri : {"cuda:0", "cuda:1"}) {
+    const Stream first(Device::open("cuda:0"));
+    const Stream second(Device::open(uri));
+    const auto filled = TensorBuffer::create(bytes(64), first);
+    const auto copy = TensorBuffer::create(bytes(64), second);
+    {
+      const Held held(first);
+      filled->fill_bytes(9, first);
+      second.wait(first.record());
+      TensorBuffer::copy_tensor_buffer(filled.get(), copy.get(), {}, second);
+      EXPECT_FALSE(second.record().is_complete());
+    }
+    EXPECT_EQ(contents(*copy), Bytes(64, 9));
+  }
+}
+
+TEST_F(Streams, BlockingCallsDoNotWaitForUnrelatedStreams) {
+  const Device device = Device::open("cuda:0");
+  const Stream busy(device);
+  const Bytes values = pattern(3 << 20);
+  const auto queued = TensorBuffer::create(bytes(3 << 20), busy);
+  {
+    const Held held(busy);
+    queued->copy_from_host(0, values.data(), values.size(), 0, busy);
+    TensorBuffer::create(bytes(5 << 20), busy);
+
+    const auto mine = TensorBuffer::create(bytes(5 << 20), device, MemoryKind::device);
+    const auto wide = TensorBuffer::create(bytes(100).with_dtype(DType::int16), device);
+    mine->copy_from_host(0, pattern(5 << 20).data(), 5 << 20, 0);
+    TensorBuffer::copy_tensor_buffer(mine->view(bytes(100)).get(), wide.get());
+    EXPECT_EQ(wide->read<std::int16_t>()[99], 100);
+  }
+  EXPECT_TRUE(contents(*queued) == values);
+}
+
+TEST_F(Streams, AQueuedConversionKeepsItsOwnTables) {
+  const Stream stream(Device::open("cuda:0"));
+  // Its memory then comes through another handle to the GPU, which outlives the stream's.
+  const Device other = Device::open("cuda:0?cache=2M");
+  const auto desc = TensorDesc("t", {1, 40}, DType::float32).with_layout("NC");
+  const auto from = TensorBuffer::create(desc, other, MemoryKind::device);
+  const auto first = TensorBuffer::create(desc, other, MemoryKind::device);
+  const auto second = TensorBuffer::create(desc, other, MemoryKind::device);
+  {
+    const Held held(stream);
+    from->fill_bytes(0, stream);
+    for (TensorBuffer* to : {first.get(), second.get()}) {
+      CopyOptions options{.mean = std::vector<float>(40)};
+      options.mean[39] = to == first.get() ? 1 : 2;
+      TensorBuffer::copy_tensor_buffer(from.get(), to, options, stream);
+    }
+  }
+  EXPECT_EQ(first->read<float>()[39], -1);
+  EXPECT_EQ(second->read<float>()[39], -2);
+}
+
+TEST_F(Streams, MemoryFreedOnAStreamIsReusedOnlyThere) {
+  const Device device = Device::open("cuda:0");
+  const Stream stream(device);
+  const std::uint64_t freed = TensorBuffer::create(bytes(64), stream)->data_phy().first;
+  EXPECT_NE(TensorBuffer::create(bytes(64), Stream(device))->data_phy().first, freed);
+  EXPECT_NE(TensorBuffer::create(bytes(64), device, MemoryKind::device)->data_phy().first, freed);
+  EXPECT_EQ(TensorBuffer::create(bytes(64), stream)->data_phy().first, freed);
+}
+
+TEST_F(Streams, MemoryIsFreedBehindTheCallersOwnWork) {
+  for (const bool has_pools : {true, false}) {
+    cuda_double::set_machine({.has_pools = has_pools});
+    const Application application;
+    const Device device = Device::open("cuda:0?cache=0");
+    const Stream stream(device);
+    const auto result = TensorBuffer::create(bytes(64), device, MemoryKind::device);
+    auto temporary = TensorBuffer::create(bytes(64), stream);
+    temporary->fill_bytes(5, stream);
+    cuMemcpyAsync(result->data_phy().first, temporary->data_phy().first, 64,
+                  cuda::native_stream(stream));
+    temporary.reset();
+    stream.synchronize();
+    EXPECT_EQ(contents(*result), Bytes(64, 5));
+  }
+}
+
+TEST_F(Streams, AdoptingLeavesTheStreamToItsOwner) {
+  const Application application(1);
+  const Device device = Device::open("cuda:1");
+  CUstream mine = nullptr;
+  cuStreamCreate(&mine, CU_STREAM_NON_BLOCKING);
+  for (CUstream native : {mine, CUstream{}, CU_STREAM_LEGACY}) {
+    const Stream stream = cuda::adopt_stream(device, native);
+    EXPECT_EQ(cuda::native_stream(stream), native);
+    const auto buffer = TensorBuffer::create(bytes(8), device, MemoryKind::device);
+    buffer->fill_bytes(3, stream);
+    Bytes seen(8);
+    cuMemcpyAsync(reinterpret_cast<CUdeviceptr>(seen.data()), buffer->data_phy().first, 8, native);
+    EXPECT_EQ(seen, Bytes(8, 3));
+  }
+  EXPECT_THAT([&] { cuda::adopt_stream(Device::open("cuda:0"), mine); },
+              fails_with(ErrorCode::invalid_argument, "its own GPU"));
+  EXPECT_THAT([&] { cuda::adopt_stream(device, CU_STREAM_PER_THREAD); },
+              fails_with(ErrorCode::invalid_argument, "cudaStreamPerThread"));
+  EXPECT_EQ(cuStreamDestroy(mine), CUDA_SUCCESS);
+}
+
+TEST_F(Streams, ThreadsShareADevice) {
+  const Device device = Device::open("cuda:0?cache=16K");
+  std::vector<std::jthread> threads;
+  threads.reserve(4);
+  for (std::uint8_t value = 0; value < 4; ++value) {
+    threads.emplace_back([&device, value] {
+      for (int size = 100; size < 6000; size += 100) {
+        const Stream stream(device);
+        const Bytes mine(size, value);
+        const auto queued = TensorBuffer::create(bytes(size), stream);
+        const auto shared = TensorBuffer::create(bytes(size), device);
+        queued->copy_from_host(0, mine.data(), size, 0, stream);
+        TensorBuffer::copy_tensor_buffer(queued.get(), shared.get());
+        ASSERT_TRUE(contents(*shared) == mine);
+      }
+    });
+  }
+}
+
+}  // namespace
+}  // namespace tbuf

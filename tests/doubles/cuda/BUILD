@@ -1,0 +1,38 @@
+load("//tools/bazel:defs.bzl", "tbuf_binary", "tbuf_library")
+
+package(
+    default_testonly = True,
+    default_visibility = ["//visibility:public"],
+)
+
+tbuf_binary(
+    name = "libcuda.so.1",
+    srcs = [
+        "control.h",
+        "devices.cc",
+        "memory.cc",
+        "state.cc",
+        "state.h",
+        "streams.cc",
+        "work.cc",
+    ],
+    linkopts = [
+        "-Wl,-soname,libcuda.so.1",
+        "-Wl,-z,nodelete",
+    ],
+    linkshared = True,
+    deps = [
+        "//backends/cuda:kernel",
+        "//backends/cuda:kernels_on_host",
+        "//core/abi",
+        "@local_cuda//:headers",
+    ],
+)
+
+# For tests that steer the double, or call the driver as an application would.
+tbuf_library(
+    name = "control",
+    srcs = [":libcuda.so.1"],
+    hdrs = ["control.h"],
+    deps = ["@local_cuda//:headers"],
+)

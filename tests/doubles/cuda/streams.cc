@@ -1,0 +1,100 @@
+// Streams and events.
+#include "tests/doubles/cuda/state.h"
+
+using namespace cuda_double;
+
+CUresult cuStreamCreate(CUstream* phStream, unsigned Flags) {
+  return call(__func__, [&](State& all) {
+    require(Flags == CU_STREAM_NON_BLOCKING, CUDA_ERROR_INVALID_VALUE,
+            "any other stream is held up by the default stream, which the double does not model");
+    *phStream = all.streams.add({&all.working()});
+  });
+}
+
+CUresult cuStreamDestroy(CUstream hStream) {
+  const auto destroy = [&](State& all) {
+    const std::shared_ptr<Stream> stream = all.streams.remove(hStream);
+    // Its work still runs. Nothing can wait for it by name, so an idle GPU gets on with it.
+    if (stream->is_held_before(stream->queued())) {
+      all.destroyed_streams.push_back(stream);
+    } else {
+      stream->run_until(stream->queued());
+    }
+    stream->held = false;
+    check_alive(*stream->gpu);
+  };
+  return call(__func__, destroy, Effect::releases);
+}
+
+CUresult cuStreamGetCtx(CUstream hStream, CUcontext* pctx) {
+  return call(__func__, [&](State& all) {
+    const bool is_special =
+        hStream == nullptr || hStream == CU_STREAM_LEGACY || hStream == CU_STREAM_PER_THREAD;
+    *pctx = reinterpret_cast<CUcontext>(is_special ? &all.current() : all.streams.at(hStream)->gpu);
+  });
+}
+
+CUresult cuStreamSynchronize(CUstream hStream) {
+  return call(__func__, [&](State& all) {
+    Stream& stream = *all.stream(hStream);
+    stream.run_until(stream.queued());
+    all.working();
+  });
+}
+
+CUresult cuStreamWaitEvent(CUstream hStream, CUevent hEvent, unsigned Flags) {
+  return call(__func__, [&](State& all) {
+    all.working();
+    require(Flags == 0, CUDA_ERROR_INVALID_VALUE, "the flags are for stream capture");
+    Stream& stream = *all.stream(hStream);
+    const Event event = *all.events.at(hEvent);  // Recording it again changes nothing here.
+    if (event.stream == nullptr || event.stream.get() == &stream) return;
+    stream.waits.push_back({stream.queued(), event.stream, event.position});
+    stream.work.emplace_back([event] { event.stream->run_until(event.position); });
+  });
+}
+
+CUresult cuEventCreate(CUevent* phEvent, unsigned Flags) {
+  return call(__func__, [&](State& all) {
+    require(Flags < CU_EVENT_INTERPROCESS, CUDA_ERROR_INVALID_VALUE, "unknown flags");
+    *phEvent = all.events.add({&all.working()});
+  });
+}
+
+CUresult cuEventDestroy(CUevent hEvent) {
+  return call(
+      __func__, [&](State& all) { check_alive(*all.events.remove(hEvent)->gpu); },
+      Effect::releases);
+}
+
+CUresult cuEventRecord(CUevent hEvent, CUstream hStream) {
+  return call(__func__, [&](State& all) {
+    Gpu& gpu = all.working();
+    const std::shared_ptr<Stream>& stream = all.stream(hStream);
+    Event& event = *all.events.at(hEvent);
+    require(event.gpu == &gpu, CUDA_ERROR_INVALID_HANDLE, "the event is of another context");
+    event = {&gpu, stream, stream->queued()};
+  });
+}
+
+CUresult cuEventQuery(CUevent hEvent) {
+  return call(__func__, [&](State& all) {
+    constexpr int patience = 100;  // A loop that polls must end, and a passing look sees no change.
+    Event& event = *all.events.at(hEvent);
+    check_alive(*event.gpu);
+    if (event.stream == nullptr || event.stream->finished >= event.position) return;
+    if (++event.polls < patience || event.stream->is_held_before(event.position)) {
+      throw Refusal{CUDA_ERROR_NOT_READY};
+    }
+    event.stream->run_until(event.position);
+    check_alive(*event.gpu);
+  });
+}
+
+CUresult cuEventSynchronize(CUevent hEvent) {
+  return call(__func__, [&](State& all) {
+    const Event& event = *all.events.at(hEvent);
+    if (event.stream != nullptr) event.stream->run_until(event.position);
+    check_alive(*event.gpu);
+  });
+}
