@@ -15,18 +15,6 @@ namespace fs = std::filesystem;
 constexpr mode_t new_file_mode = 0666;
 constexpr const char* own_descriptors = "/proc/self/fd/";
 
-/// Follows a last link even where nothing is at its end yet, which `weakly_canonical` does not.
-fs::path resolve(const fs::path& path) {
-  try {
-    fs::path target = fs::absolute(path);
-    while (fs::is_symlink(target)) target = target.parent_path() / fs::read_symlink(target);
-    return fs::canonical(target.parent_path()) / target.filename();
-  } catch (const fs::filesystem_error& failure) {
-    errno = failure.code().value();
-    fail_with_errno("write", path);
-  }
-}
-
 fs::path draft_beside(const fs::path& target) {
   std::random_device random;
   return target.parent_path() / concat(".tbuf-", random(), "-", random());
@@ -34,7 +22,23 @@ fs::path draft_beside(const fs::path& target) {
 
 }  // namespace
 
-AtomicFile::AtomicFile(const fs::path& path) : path_(path), target_(path) {
+fs::path resolve_target(const fs::path& path) {
+  try {
+    fs::path target = fs::absolute(path);
+    // This follows a link with nothing at its end yet, as `canonical` cannot. A loop fails
+    // `exists`.
+    while (!fs::exists(target) && fs::is_symlink(target)) {
+      target = target.parent_path() / fs::read_symlink(target);
+    }
+    if (fs::is_regular_file(target)) return fs::canonical(target);
+    return fs::canonical(target.parent_path()) / target.filename();
+  } catch (const fs::filesystem_error& failure) {
+    errno = failure.code().value();
+    fail_with_errno("write", path);
+  }
+}
+
+AtomicFile::AtomicFile(const fs::path& path) : path_(path) {
   struct stat old{};
   const bool exists = stat(path.c_str(), &old) == 0;
   if (exists ? faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) != 0 : errno != ENOENT) {
@@ -46,7 +50,7 @@ AtomicFile::AtomicFile(const fs::path& path) : path_(path), target_(path) {
     if (!descriptor_) fail_with_errno("write", path);
     return;
   }
-  target_ = resolve(path);
+  target_ = resolve_target(path);
   create_draft();
   if (exists) {
     // Only root may give a file away, and FAT has no modes, so neither failure stops the save.

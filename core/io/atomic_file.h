@@ -8,6 +8,9 @@
 
 namespace tbuf {
 
+/// The file that writing to `path` reaches: absolute, and with no link left in it.
+std::filesystem::path resolve_target(const std::filesystem::path& path);
+
 /// Replaces a file whole at `commit`, or not at all. A file that exists keeps its permissions, and
 /// a symbolic link is followed. A pipe or a device cannot be replaced, and is written directly.
 class AtomicFile {
@@ -19,9 +22,6 @@ class AtomicFile {
   /// Gets the bytes onto the disk, so that `commit` has little left that can fail.
   void flush();
   void commit();
-
-  /// The absolute path that it replaces, with no link in it.
-  const std::filesystem::path& target() const { return target_; }
 
  private:
   void create_draft();

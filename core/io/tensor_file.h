@@ -24,7 +24,7 @@ enum class FileFormat : std::int32_t {
 TBUF_API FileFormat file_format(const std::filesystem::path& path);
 
 struct LoadOptions {
-  /// Which one, of a file that holds several.
+  /// Which one, of a file that holds several. In a format with no names, the name to give it.
   std::optional<std::string> tensor{};
   /// For a file that does not say. If it does, the two must agree. Nothing is converted.
   std::optional<DType> dtype{};
@@ -33,8 +33,8 @@ struct LoadOptions {
   MemoryKind kind = MemoryKind::shared;
 };
 
-/// Streams a tensor into new memory on the device. Where the format has no names, it takes the
-/// file's, without the extension.
+/// Streams a tensor into new memory on the device. Where nothing names it, it takes the file's
+/// name without the extension.
 TBUF_API std::unique_ptr<TensorBuffer> load(const std::filesystem::path& path, const Device& device,
                                             const LoadOptions& options = {});
 

@@ -19,6 +19,15 @@ std::string quote(std::string_view text) {
   return result + (text.size() > longest ? "...'" : "'");
 }
 
+std::string quote_all(std::span<const std::string> names) {
+  constexpr std::size_t most = 40;
+  std::string text = names.empty() ? "none" : quote(names.front());
+  for (std::size_t index = 1; index < std::min(names.size(), most); ++index) {
+    text += ", " + quote(names[index]);
+  }
+  return names.size() > most ? concat(text, " and ", names.size() - most, " more") : text;
+}
+
 std::string trim(std::string_view text) {
   constexpr std::string_view spaces = " \t\r\n";
   const std::size_t first = text.find_first_not_of(spaces);

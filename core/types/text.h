@@ -1,6 +1,7 @@
 // Text for messages, and for names as people type them.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -32,6 +33,8 @@ std::string bracketed(const Range& numbers) {
 
 /// A user's text in single quotes: control characters escaped, and cut if it is very long.
 std::string quote(std::string_view text);
+/// "'a', 'b', 'c'", cut if there are very many, or "none".
+std::string quote_all(std::span<const std::string> names);
 
 std::string trim(std::string_view text);
 std::string to_lower(std::string_view text);
