@@ -7,6 +7,7 @@ LAYERS = [
     "device",
     "buffer",
     "io",
+    "tensor",
 ]
 
 # What programs depend on: <tbuf/tbuf.h> and libtbuf.so.

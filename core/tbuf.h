@@ -2,7 +2,10 @@
 #pragma once
 
 #include "tbuf/abi/error.h"
+#include "tbuf/buffer/byte_buffer.h"
 #include "tbuf/buffer/tensor_buffer.h"
 #include "tbuf/device/device.h"
 #include "tbuf/device/stream.h"
+#include "tbuf/io/tensor_file.h"
+#include "tbuf/tensor/tensor.h"
 #include "tbuf/types/tensor_desc.h"

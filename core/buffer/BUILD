@@ -8,6 +8,7 @@ core_layer(
     ],
     public_hdrs = [
         "access.h",
+        "byte_buffer.h",
         "memory_handle.h",
         "tensor_buffer.h",
     ],

@@ -1,0 +1,36 @@
+load("//tools/bazel:defs.bzl", "tbuf_library", "tbuf_test")
+
+package(
+    default_testonly = True,
+    default_visibility = ["//tests:__subpackages__"],
+)
+
+UNOPTIMISED = [
+    "-O0",
+    "-U_FORTIFY_SOURCE",
+]
+
+tbuf_library(
+    name = "fixture",
+    srcs = ["suite.cc"],
+    hdrs = ["suite.h"],
+    copts = UNOPTIMISED,
+    deps = ["//:tbuf"],
+)
+
+# Compiled once, and run on the devices of TBUF_TEST_DEVICES by each test that links it.
+tbuf_library(
+    name = "suite",
+    srcs = [
+        "files_test.cc",
+        "value_types_test.cc",
+    ],
+    copts = UNOPTIMISED,
+    deps = [":fixture"],
+    alwayslink = True,
+)
+
+tbuf_test(
+    name = "cpu_and_sim_test",
+    deps = [":suite"],
+)
