@@ -114,7 +114,7 @@ typedef struct tbuf_handle {
 } tbuf_handle;
 
 enum {
-  TBUF_SPAN_READ = 1 << 0, /* These two tell `map`, `begin_use` and `end_use` the intent. */
+  TBUF_SPAN_READ = 1 << 0, /* These two give the intent. A sync by hand has neither. */
   TBUF_SPAN_WRITE = 1 << 1,
   TBUF_SPAN_SPARSE = 1 << 2 /* It may cover bytes that nothing wrote, such as a row's padding. */
 };
@@ -218,6 +218,8 @@ typedef struct tbuf_backend {
   tbuf_status (*begin_use)(void* device, const tbuf_span* span, const char* work,
                            tbuf_error* error);
   tbuf_status (*end_use)(void* device, const tbuf_span* span, const char* work, tbuf_error* error);
+  /* A scope or a copy is done with a span that it fetched, by `sync`, only to read. */
+  void (*finish_read)(void* device, const tbuf_span* span);
 } tbuf_backend;
 
 /* The one symbol of libtbuf_backend_NAME.so. The table must live for ever. */

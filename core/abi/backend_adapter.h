@@ -183,6 +183,12 @@ struct BackendSlots {
         return guard(error, [&] { self(device).end_use(*span, work); });
       };
     }
+    if constexpr (requires { &Impl::finish_read; }) {
+      table.finish_read = [](void* device, const tbuf_span* span) {
+        tbuf_error ignored;
+        guard(&ignored, [&] { self(device).finish_read(*span); });
+      };
+    }
   }
 
   static tbuf_backend make() {

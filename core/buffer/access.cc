@@ -50,9 +50,10 @@ struct Scope::State {
   }
 
   void flush() const {
-    if (!writes || bytes.empty()) return;
-    placement.await(offset, bytes.size(), TBUF_SPAN_WRITE);
-    in_place ? conceal(*in_place, {}) : store_range(placement, offset, bytes, {});
+    if (bytes.empty()) return;
+    if (writes) placement.await(offset, bytes.size(), TBUF_SPAN_WRITE);
+    if (in_place) return conceal(*in_place, {});
+    if (writes) store_range(placement, offset, bytes, {});
   }
 
   Placement placement;

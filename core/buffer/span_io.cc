@@ -32,6 +32,14 @@ void overwrite(const Span& bytes, Body body) {
   conceal(span, {});
 }
 
+/// Has `body` read the span through its host pointer, once that is current.
+template <class Body>
+void inspect(const Span& bytes, Body body) {
+  const Span span = bytes.with(TBUF_SPAN_READ);
+  body(expose(span, {}));
+  conceal(span, {});
+}
+
 template <class Visit>
 void for_each_chunk(std::uint64_t size, Visit visit) {
   for (std::uint64_t done = 0; done < size; done += chunk_size) {
@@ -78,8 +86,14 @@ std::byte* expose(const Span& span, const Lane& lane) {
 
 void conceal(const Span& span, const Lane& lane) {
   Memory& memory = *span.memory;
-  if (memory.is_plain() || !span.writes()) return;
-  is_mapped(memory, lane) ? settle(span, lane) : memory.sync(span, TBUF_TO_DEVICE, {});
+  if (memory.is_plain()) return;
+  if (span.writes()) {
+    return is_mapped(memory, lane) ? settle(span, lane) : memory.sync(span, TBUF_TO_DEVICE, {});
+  }
+  const auto finish_read = memory.device()->backend().finish_read;
+  if (finish_read == nullptr || !memory.is_on_device() || is_mapped(memory, lane)) return;
+  const tbuf_span range = span.abi();
+  finish_read(memory.device()->handle(), &range);
 }
 
 void settle(const Span& written, const Lane& lane) {
@@ -91,7 +105,7 @@ void settle(const Span& written, const Lane& lane) {
 void load(const Span& from, void* to, const Lane& lane) {
   if (!uses_host_side(*from.memory, lane)) return from.memory->read(from, to, lane);
   lane.drain();
-  std::memcpy(to, expose(from.with(TBUF_SPAN_READ), {}), from.size);
+  inspect(from, [&](const std::byte* bytes) { std::memcpy(to, bytes, from.size); });
 }
 
 void store(const Span& to, const void* from, const Lane& lane) {
@@ -126,7 +140,7 @@ void move_bytes(const Span& from, const Span& to, const Lane& lane) {
 
   const Lane blocking = lane.drained();
   if (uses_host_side(*from.memory, lane)) {
-    return store(to, expose(from.with(TBUF_SPAN_READ), {}), blocking);
+    return inspect(from, [&](const std::byte* bytes) { store(to, bytes, blocking); });
   }
   if (uses_host_side(*to.memory, lane)) {
     return overwrite(to, [&](std::byte* bytes) { load(from, bytes, blocking); });

@@ -70,6 +70,7 @@ void convert_whole(const convert::Plan& plan, const Placement& from, const Place
   const Window target(
       filled, TBUF_SPAN_WRITE | (keeps_some ? TBUF_SPAN_READ | TBUF_SPAN_SPARSE : 0), blocking);
   plan.run(source.data(), target.data());
+  source.commit();
   target.commit();
 }
 

@@ -37,7 +37,8 @@ Window::Window(const Placement& placement, std::uint32_t intent, const Lane& lan
 void Window::commit() const {
   if (placement_.memory().is_plain()) return;
   for_each_span([&](const Span& span, std::uint64_t at) {
-    temporary_ ? store(span, data_ + at, lane_) : conceal(span, lane_);
+    if (!temporary_) return conceal(span, lane_);
+    if (span.writes()) store(span, data_ + at, lane_);
   });
 }
 

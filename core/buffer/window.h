@@ -13,7 +13,7 @@ class Window {
 
   std::byte* data() const { return data_; }
 
-  /// Hands what was written to the device.
+  /// Ends its use, and hands what was written to the device.
   void commit() const;
 
  private:
