@@ -11,3 +11,14 @@ tbuf_library(
     ],
     deps = ["//core/abi"],
 )
+
+# The instruction decoders, so that each is tested on every processor.
+tbuf_library(
+    name = "processor",
+    testonly = True,
+    hdrs = [
+        "processor.h",
+        "range.h",
+    ],
+    visibility = ["//tests/backends/sim:__pkg__"],
+)

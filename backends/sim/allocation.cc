@@ -11,6 +11,11 @@ namespace {
 bool reads(const Access& access) { return (access.flags & TBUF_SPAN_READ) != 0; }
 bool writes(const Access& access) { return (access.flags & TBUF_SPAN_WRITE) != 0; }
 
+// These states are inferred from poison, which a few stored bytes can equal by chance.
+bool is_surely(State state, const Ledger::Run& run) {
+  return run.state == state && run.range.size() >= HostSide::chance_length;
+}
+
 Ledger::Use use_of(const Access& access, const char* work) {
   return {access.range, writes(access), access.label, work};
 }
@@ -98,19 +103,23 @@ void Allocation::check_synced(const Access& access) const {
 void Allocation::check_written(const Access& access) const {
   if (!reads(access) || (access.flags & TBUF_SPAN_SPARSE) != 0) return;
   ledger_.for_each_run(access.range, [&](const Ledger::Run& run) {
-    const Bytes bytes{run.range, access.label};
-    const bool is_certain = run.range.size() >= HostSide::chance_length;
-    if (run.state == State::unwritten || (run.state == State::unfilled && is_certain)) {
-      const bool may_be_unsynced = host_ && run.state == State::unwritten;
-      Report("the device reads ", bytes, ", which nothing wrote; write them first",
-             may_be_unsynced ? ", then call sync_for_write" : "")
-          .raise();
-    }
-    if (run.state == State::lost && is_certain) {
-      Report("the device reads ", bytes, ", where sync_for_write replaced its output with stale ",
-             "bytes; call sync_for_read before that, or sync only what the host wrote")
-          .raise();
-    }
+    if (run.state != State::unwritten && !is_surely(State::unfilled, run)) return;
+    const bool may_be_unsynced = host_ && run.state == State::unwritten;
+    Report("the device reads ", Bytes{run.range, access.label},
+           ", which nothing wrote; write them first",
+           may_be_unsynced ? ", then call sync_for_write" : "")
+        .raise();
+  });
+  check_not_lost("the device", access);
+}
+
+void Allocation::check_not_lost(const char* reader, const Access& access) const {
+  ledger_.for_each_run(access.range, [&](const Ledger::Run& run) {
+    if (!is_surely(State::lost, run)) return;
+    Report(reader, " reads ", Bytes{run.range, access.label},
+           ", where sync_for_write replaced the device's output with stale bytes; ",
+           "call sync_for_read before that, or sync only what the host wrote")
+        .raise();
   });
 }
 
@@ -124,7 +133,7 @@ std::uint8_t* Allocation::map(const Access& access) {
       if (run.state != State::stale) host_->poison(run.range);
     });
     ledger_.set(access.range, State::stale, access.label);
-    if (guard_) guard_->update_after_sync(access.range);
+    if (guard_) guard_->update_after_overwrite(access.range);
   } else if (writes(access)) {
     ledger_.set(access.range, State::current);
   }
@@ -139,7 +148,7 @@ void Allocation::prepare_write(const Access& access) {
 
 void Allocation::sync_to_device(const Access& access) {
   const std::lock_guard hold(lock_);
-  if (guard_) guard_->let_close(access.range);
+  if (guard_ && writes(access)) guard_->let_close(access.range);
   if (ledger_.find_use(lines_of(access.range)) != nullptr) {
     check_not_in_use(host_->find_unsynced(ledger_, access.range), access);
   }
@@ -169,12 +178,19 @@ void Allocation::sync_to_host(const Access& access) {
            "discard what the host wrote there; call sync_for_write first")
         .raise();
   }
+  if (access.flags == TBUF_SPAN_READ) check_not_lost("the host", access);
   ledger_.for_each_run(access.range, [&](const Ledger::Run& run) {
     if (run.state != State::stale) return;
     host_->fetch(run.range);
     ledger_.set(run.range, State::current);
   });
+  if (guard_ && reads(access)) guard_->hold_open(access.range);
   if (guard_) guard_->update_after_sync(access.range);
+}
+
+void Allocation::finish_read(const Access& access) {
+  const std::lock_guard hold(lock_);
+  if (guard_) guard_->let_close(access.range);
 }
 
 void Allocation::begin_use(const Access& access, const char* work) {

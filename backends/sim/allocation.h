@@ -34,9 +34,11 @@ class Allocation {
   /// Gives the bytes back. Wrapped addresses keep this object, and are refused from now on.
   void free();
 
+  /// The flags are the intent of a scope or a copy, and 0 for a sync by hand.
   void sync_to_device(const Access& access);
   void sync_to_host(const Access& access);
   void prepare_write(const Access& access);
+  void finish_read(const Access& access);
 
   /// The device's side of the bytes, which it is about to read or write as the flags say.
   std::uint8_t* map(const Access& access);
@@ -48,6 +50,7 @@ class Allocation {
   void check_alive(const Access& access) const;
   void check_synced(const Access& access) const;
   void check_written(const Access& access) const;
+  void check_not_lost(const char* reader, const Access& access) const;
   void check_not_in_use(Range written, const Access& access) const;
   Range lines_of(Range range) const;
 

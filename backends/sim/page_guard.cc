@@ -48,10 +48,8 @@ void PageGuard::protect(Range pages, bool closed) {
 
 bool PageGuard::should_close(std::uint64_t page) {
   const Range bytes = bytes_of(page);
-  if (std::ranges::any_of(held_open_, [&](Range held) { return held.overlaps(bytes); })) {
-    return false;
-  }
   Page& state = pages_[page];
+  if (state.holders > 0) return false;
   bool has_unreadable = false;
   bool has_unsynced = false;
   ledger_.for_each_run(bytes, [&](const Ledger::Run& run) {
@@ -94,19 +92,25 @@ void PageGuard::update_after_sync(Range range) {
   update(range);
 }
 
+void PageGuard::update_after_overwrite(Range range) {
+  const Range pages = pages_of(range);
+  for (std::uint64_t page = pages.begin; page < pages.end; ++page) pages_[page].holders = 0;
+  update_after_sync(range);
+}
+
 void PageGuard::hold_open(Range range) {
-  held_open_.push_back(range);
+  const Range pages = pages_of(range);
+  for (std::uint64_t page = pages.begin; page < pages.end; ++page) {
+    ++pages_[page].holders;
+    pages_[page].was_stored_to = true;
+  }
   update(range);
 }
 
 void PageGuard::let_close(Range range) {
-  const auto found = std::ranges::find(held_open_, range);
-  if (found == held_open_.end()) return;
-  held_open_.erase(found);
-  // Stores raised no fault while the pages were open.
   const Range pages = pages_of(range);
   for (std::uint64_t page = pages.begin; page < pages.end; ++page) {
-    pages_[page].was_stored_to = true;
+    if (pages_[page].holders > 0) --pages_[page].holders;
   }
   update(range);
 }

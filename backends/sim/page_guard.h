@@ -17,20 +17,25 @@ class PageGuard final : FaultListener {
   /// Brings the pages of `range` into line with the ledger.
   void update(Range range);
 
-  /// The same after a sync, which settles the stores in `range`.
+  /// The same once the host's stores in `range` are synced.
   void update_after_sync(Range range);
 
-  /// Keeps pages open for an access of the library's, which may hand them to a system call.
+  /// The same once the device has written `range`. No scope outlasts that.
+  void update_after_overwrite(Range range);
+
+  /// Keeps pages open for a scope or a copy, which is right by construction, would be slow to check
+  /// and may hand them to a system call.
   void hold_open(Range range);
   void let_close(Range range);
 
  private:
   struct Page {
     bool is_closed = false;
-    bool was_stored_to = false;  ///< It was opened for a store, and may hold unsynced ones.
+    bool was_stored_to = false;  ///< It has been open, and may hold stores that are not synced.
     bool first_store_unsynced = false;
-    std::uint32_t first_store = 0;  ///< In the page.
+    std::uint32_t first_store = 0;  ///< Where in the page the store was that opened it.
     std::uint32_t steps = 0;        ///< Loads that were checked since the last update.
+    std::uint32_t holders = 0;
   };
 
   bool on_fault(const Fault& fault) override;
@@ -47,7 +52,6 @@ class PageGuard final : FaultListener {
   const Ledger& ledger_;
   SpinLock& lock_;
   std::vector<Page> pages_;
-  std::vector<Range> held_open_;
   Watch watch_;
 };
 

@@ -26,13 +26,25 @@ constexpr bool is_a64_load(std::uint32_t code) {
   return false;
 }
 
+/// True only for x86-64 integer arithmetic on memory, which faults as a store but reads first.
+constexpr bool is_x86_update(const std::uint8_t* code) {
+  while (*code == 0x66 || *code == 0xf0 || (*code & 0xf0) == 0x40) ++code;  // Prefixes
+  if (*code < 0x38) return (*code & 6) == 0;                                // With a register
+  if (*code != 0x80 && *code != 0x81 && *code != 0x83 && *code < 0xfe) return false;
+  const int operation = code[1] >> 3 & 7;
+  // Compilers also store constants as "or -1" and "and 0".
+  return *code >= 0xfe ? operation <= 1 : operation != 1 && operation != 4;
+}
+
 #if defined(__x86_64__)
 
 inline constexpr bool can_tell_loads = true;
 inline constexpr bool can_step = true;
 
 inline bool is_load(const ucontext_t& context) {
-  return (context.uc_mcontext.gregs[REG_ERR] & 2) == 0;
+  const greg_t* const registers = context.uc_mcontext.gregs;
+  return (registers[REG_ERR] & 2) == 0 ||
+         is_x86_update(reinterpret_cast<const std::uint8_t*>(registers[REG_RIP]));
 }
 
 /// What is left of the source of a forward `rep movs`, as memcpy uses. Else empty.

@@ -130,11 +130,13 @@ class SimDevice {
 
   void sync(const tbuf_span& span, tbuf_direction direction) {
     if (direction == TBUF_TO_DEVICE) {
-      allocation_of(span).sync_to_device(access_of(span, 0));
+      allocation_of(span).sync_to_device(access_of(span, span.flags));
     } else {
-      allocation_of(span).sync_to_host(access_of(span, 0));
+      allocation_of(span).sync_to_host(access_of(span, span.flags));
     }
   }
+
+  void finish_read(const tbuf_span& span) { allocation_of(span).finish_read(access_of(span, 0)); }
 
   void prepare_write(const tbuf_span& span) {
     allocation_of(span).prepare_write(access_of(span, 0));
@@ -160,12 +162,10 @@ class SimDevice {
   void* map(const tbuf_span& span) { return map_for(span, span.flags); }
 
   void begin_use(const tbuf_span& span, const char* work) {
-    if (span.memory->kind == TBUF_MEMORY_HOST) return;
     allocation_of(span).begin_use(access_of(span, span.flags), work);
   }
 
   void end_use(const tbuf_span& span, const char* work) {
-    if (span.memory->kind == TBUF_MEMORY_HOST) return;
     allocation_of(span).end_use(access_of(span, span.flags), work);
   }
 
