@@ -1,0 +1,14 @@
+load("//tools/bazel:defs.bzl", "tbuf_binary", "tbuf_pytest")
+
+tbuf_binary(
+    name = "missed_sync",
+    srcs = ["missed_sync.cc"],
+    deps = ["//:tbuf"],
+)
+
+tbuf_pytest(
+    name = "missed_sync_test",
+    src = "missed_sync_test.py",
+    data = [":missed_sync"],
+    tags = ["no_sanitizer"],
+)
