@@ -14,6 +14,7 @@ const std::string& Device::uri() const { return state_->uri(); }
 const std::string& Device::backend() const { return state_->backend_name(); }
 const std::string& Device::description() const { return state_->description(); }
 std::uint32_t Device::ordinal() const { return state_->info().ordinal; }
+std::uintptr_t Device::native_handle() const { return state_->info().native; }
 std::size_t Device::sync_granularity() const { return state_->info().sync_granularity; }
 
 AddressSpace Device::address_space() const {

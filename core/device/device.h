@@ -68,6 +68,8 @@ class TBUF_API Device {
   const std::string& description() const;
   std::uint32_t ordinal() const;
   AddressSpace address_space() const;
+  /// The vendor's handle for the device, such as an xrt::device*, or 0. Good while it is open.
+  std::uintptr_t native_handle() const;
 
   /// How far hardware may widen a sync: the host and the device must not write one granule at the
   /// same time. SIZE_MAX means the whole allocation.
