@@ -3,9 +3,11 @@
 load(":aarch64.bzl", "aarch64_toolchain")
 load(":cuda.bzl", "cuda_toolkit")
 load(":offline.bzl", "offline_rule_sets")
+load(":xrt.bzl", "xrt_repository")
 
 def tensorbuf_workspace():
     """Declares the stand-in rule sets, and looks for the optional SDKs."""
     offline_rule_sets()
     aarch64_toolchain(name = "tbuf_aarch64")
     cuda_toolkit(name = "local_cuda")
+    xrt_repository(name = "tbuf_xrt")

@@ -102,6 +102,7 @@ need_aarch64_tools() {
 
 need_test_tools() {
   need_demo_tools
+  need_debian libxrt-dev uuid-dev
   need_guest_tools
   need_debian cmake libbenchmark-dev libgmock-dev libgtest-dev make pkg-config
   need_pypi python ml_dtypes==0.5.3 numpy==2.2.6 pytest==8.4.2 safetensors==0.6.2

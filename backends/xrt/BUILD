@@ -1,0 +1,53 @@
+load("//tools/bazel:defs.bzl", "tbuf_library", "tbuf_plugin")
+
+# What the backend shares with ops/xrt_kernel.
+tbuf_library(
+    name = "support",
+    srcs = [
+        "runtime.cc",
+        "xclbin.cc",
+    ],
+    hdrs = [
+        "runtime.h",
+        "xclbin.h",
+    ],
+    visibility = ["//ops/xrt_kernel:__pkg__"],
+    deps = [
+        "//core/abi",
+        "@tbuf_xrt//:xrt",
+    ],
+)
+
+tbuf_library(
+    name = "backend",
+    srcs = [
+        "backend.cc",
+        "card.cc",
+        "card.h",
+        "discovery.cc",
+        "discovery.h",
+        "object.cc",
+        "object.h",
+    ],
+    visibility = ["//tests/doubles/xrt:__pkg__"],
+    deps = [":support"],
+    alwayslink = True,
+)
+
+tbuf_plugin(
+    name = "libtbuf_backend_xrt.so",
+    visibility = ["//visibility:public"],
+    deps = [":backend"],
+)
+
+tbuf_library(
+    name = "interop",
+    hdrs = ["interop/xrt.hpp"],
+    include_prefix = "tbuf",
+    strip_include_prefix = "/backends/xrt",
+    visibility = ["//visibility:public"],
+    deps = [
+        "//:tbuf",
+        "@tbuf_xrt//:xrt",
+    ],
+)

@@ -1,0 +1,317 @@
+// The `xrt` backend. A device is one memory bank of a card, with one way of allocating there.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <system_error>
+
+#include "backends/xrt/card.h"
+#include "backends/xrt/discovery.h"
+#include "backends/xrt/runtime.h"
+#include "backends/xrt/xclbin.h"
+#include "tbuf/abi/backend_adapter.h"
+
+namespace tbuf::xrt_backend {
+namespace {
+
+using plugin::concat;
+using plugin::fail;
+using plugin::Hex;
+
+constexpr std::uint64_t max_bank = 0xFFFF;
+
+std::uint64_t page_size() { return ::sysconf(_SC_PAGESIZE); }
+
+xrt::bo::flags choose_flags(const plugin::Uri& uri) {
+  const bool cacheable = uri.flag("cacheable");
+  const bool host_only = uri.flag("host_only");
+  if (cacheable && host_only) {
+    fail(ErrorCode::invalid_argument, "XRT has no object that is both cacheable and host_only; ",
+         "keep cacheable for Zynq and Versal, or host_only for a PCIe card");
+  }
+  if (host_only) return xrt::bo::flags::host_only;
+  return cacheable ? xrt::bo::flags::cacheable : xrt::bo::flags::normal;
+}
+
+bool is_tag(std::string_view bank) {
+  return !bank.empty() && std::isalpha(static_cast<unsigned char>(bank.front())) != 0;
+}
+
+/// With no xclbin to check it against.
+std::uint32_t choose_bank(const plugin::Uri& uri) {
+  if (const auto tag = uri.text("bank"); tag && is_tag(*tag)) {
+    fail(ErrorCode::invalid_argument, "only an xclbin can say which bank '", *tag,
+         "' is; add xclbin=FILE, or give the bank's index");
+  }
+  const std::uint64_t bank = uri.number("bank").value_or(0);
+  if (bank > max_bank) {
+    fail(ErrorCode::invalid_argument, "bank is ", bank, "; give an index up to ", max_bank);
+  }
+  return bank;
+}
+
+std::uint32_t choose_bank(const plugin::Uri& uri, const xrt::xclbin& xclbin) {
+  const std::vector<Bank> banks = usable_banks(xclbin.get_mems());
+  const std::optional<std::string_view> wanted = uri.text("bank");
+  for (const Bank& bank : banks) {
+    if (!wanted ? bank.is_host_memory == uri.flag("host_only")
+                : (is_tag(*wanted) ? bank.tag == *wanted : bank.index == uri.number("bank"))) {
+      return bank.index;
+    }
+  }
+  if (!wanted) return banks.empty() ? 0 : banks.front().index;
+  fail(ErrorCode::invalid_argument, "the xclbin does not use bank '", *wanted, "'; it has ",
+       to_string(banks));
+}
+
+/// The bytes of a span, in the object that holds them.
+struct Place {
+  Object* object;
+  std::uint64_t offset;
+  std::shared_ptr<Object> hold;  ///< For a bare address, whose object is someone else's.
+};
+
+class XrtDevice {
+ public:
+  static constexpr const char* name = "xrt";
+  static constexpr std::array options{"bank", "xclbin", "cacheable", "host_only"};
+  static constexpr std::uint32_t flags = TBUF_BACKEND_AUTO;
+
+  static void list_devices(const plugin::DeviceList& list) { list_cards(list); }
+
+  XrtDevice(const plugin::Uri& uri, tbuf_device_info& info) : shared_flags_(choose_flags(uri)) {
+    const std::optional<std::string_view> path = uri.text("xclbin");
+    const xrt::xclbin xclbin = path ? read_xclbin(std::string(*path)) : xrt::xclbin();
+    bank_ = path ? choose_bank(uri, xclbin) : choose_bank(uri);
+    info.ordinal = find_card(uri);
+    card_ = Card::open(info.ordinal);
+    if (path) load_xclbin(card_->native(), xclbin);
+
+    selector_ = concat(info.ordinal);
+    info.selector = selector_.c_str();
+    info.description = card_->description().c_str();
+    info.address_space = TBUF_SPACE_XRT;
+    info.sync_granularity = block_size;
+    info.domain = card_.get();
+    info.native = reinterpret_cast<std::uint64_t>(&card_->native());
+  }
+
+  ~XrtDevice() { xrt_backend::release(std::move(card_)); }
+
+  void allocate(const tbuf_allocation& request, tbuf_memory& memory) {
+    if (request.size > PTRDIFF_MAX) throw std::bad_alloc();
+    if (request.kind == TBUF_MEMORY_HOST) {  // Whole pages, which XRT can take as a user pointer.
+      memory.kind = TBUF_MEMORY_HOST;
+      memory.host = std::aligned_alloc(page_size(), round_up(request.size, page_size()));
+      if (memory.host == nullptr) throw std::bad_alloc();
+      return;
+    }
+    const xrt::bo::flags object_flags = flags_for(request.kind);
+    try {
+      xrt::bo object(card_->native(), round_up(request.size, block_size), object_flags, bank_);
+      if (object_flags == xrt::bo::flags::cacheable) object.sync(XCL_BO_SYNC_BO_TO_DEVICE);
+      present(card_->add(object, false), 0, memory);
+    } catch (...) {
+      rethrow(ErrorCode::device,
+              concat("XRT cannot allocate ", request.size, " bytes in bank ", bank_),
+              object_flags == xrt::bo::flags::host_only
+                  ? "enable host memory with `xrt-smi configure --host-mem`, and name its bank"
+                  : "free some memory, or name a bank that the card's xclbin uses (bank=N), and "
+                    "load that first (xclbin=FILE)");
+    }
+    if (request.kind == TBUF_MEMORY_DEVICE) {
+      memory.kind = TBUF_MEMORY_DEVICE;
+      memory.host = nullptr;
+      memory.flags &= TBUF_MEMORY_RESOLVED;
+    }
+  }
+
+  void release(const tbuf_memory& memory) {
+    if (memory.kind == TBUF_MEMORY_HOST) std::free(memory.host);
+    if (memory.state != nullptr) card_->remove(*static_cast<Object*>(memory.state));
+  }
+
+  void import_memory(const tbuf_handle& handle, tbuf_memory& memory) {
+    if (handle.type == TBUF_HANDLE_DEVICE_ADDRESS) {
+      memory.kind = TBUF_MEMORY_DEVICE;
+      memory.address = handle.value;
+      return;
+    }
+    const xrt::bo object = object_for(handle, memory.size);
+    if (handle.offset > object.size() || memory.size > object.size() - handle.offset) {
+      fail(ErrorCode::out_of_range, memory.size, " bytes at offset ", handle.offset,
+           " do not fit in a buffer object of ", object.size(), " bytes");
+    }
+    present(card_->add(object, handle.type == TBUF_HANDLE_NATIVE), handle.offset, memory);
+  }
+
+  void export_memory(const tbuf_memory& memory, tbuf_handle& handle) {
+    if (handle.type != TBUF_HANDLE_NATIVE && handle.type != TBUF_HANDLE_DMA_BUF) {
+      fail(ErrorCode::unsupported, "XRT memory is exported as a dma-buf or as an xrt::bo");
+    }
+    if (memory.state == nullptr) {
+      fail(
+          ErrorCode::unsupported,
+          memory.kind == TBUF_MEMORY_HOST ? "host memory" : "a bare address",
+          " has no buffer object to export; export a shared or device buffer that owns its memory");
+    }
+    handle.offset = memory.native_offset;
+    handle.value = handle.type == TBUF_HANDLE_NATIVE
+                       ? memory.native
+                       : export_descriptor(static_cast<Object*>(memory.state)->native());
+  }
+
+  void resolve(const tbuf_memory& memory, std::uint64_t offset, std::uint64_t& address,
+               std::uint64_t& contiguous) const {
+    address = static_cast<const Object*>(memory.state)->address() + memory.native_offset + offset;
+    contiguous = memory.size - offset;
+  }
+
+  void sync(const tbuf_span& span, tbuf_direction direction) {
+    const Place place = locate(span);
+    place.object->sync(place.offset, span.size, direction);
+  }
+
+  void prepare_write(const tbuf_span& span) {
+    const Place place = locate(span);
+    place.object->prepare_write(place.offset, span.size);
+  }
+
+  void read(const tbuf_span& from, void* to) {
+    const Place place = locate(from);
+    place.object->read(place.offset, from.size, static_cast<std::byte*>(to));
+  }
+
+  void write(const tbuf_span& to, const void* from) {
+    const Place place = locate(to);
+    place.object->write(place.offset, to.size, static_cast<const std::byte*>(from));
+  }
+
+  bool copy(const tbuf_span& to, const tbuf_span& from) {
+    if (!card_->has_copy_engine() || !is_on_card(to) || !is_on_card(from)) return false;
+    const Place source = locate(from);
+    const Place target = locate(to);
+    const std::uint64_t rest = to.size % block_size;
+    const std::uint64_t whole = to.size - rest;
+    if (whole == 0 || !source.object->suits_copy_engine(source.offset) ||
+        !target.object->suits_copy_engine(target.offset)) {
+      return false;
+    }
+    copy_blocks(target.object->native(), target.offset, source.object->native(), source.offset,
+                whole);
+    if (rest != 0) {
+      std::array<std::byte, block_size> tail;
+      source.object->read(source.offset + whole, rest, tail.data());
+      target.object->write(target.offset + whole, rest, tail.data());
+    }
+    return true;
+  }
+
+ private:
+  /// Without a copy engine the host could never fill a device-only object, so `device` memory is
+  /// then a mapped one whose mapping is not handed out.
+  xrt::bo::flags flags_for(tbuf_memory_kind kind) const {
+    const bool is_device_only = kind == TBUF_MEMORY_DEVICE && card_->has_copy_engine() &&
+                                shared_flags_ != xrt::bo::flags::host_only;
+    return is_device_only ? xrt::bo::flags::device_only : shared_flags_;
+  }
+
+  void present(Object& object, std::uint64_t offset, tbuf_memory& memory) const {
+    memory.kind = object.host() != nullptr ? TBUF_MEMORY_SHARED : TBUF_MEMORY_DEVICE;
+    memory.flags = object.flags();
+    memory.host = object.host() != nullptr ? object.host() + offset : nullptr;
+    memory.address = object.address() + offset;
+    memory.state = &object;
+    memory.native = reinterpret_cast<std::uint64_t>(&object.native());
+    memory.native_offset = offset;
+    if (card_->is_noop()) {  // Its one, odd, address must not be taken for overlap or misalignment.
+      memory.flags |= TBUF_MEMORY_RESOLVED;
+      memory.address = offset;
+    }
+  }
+
+  xrt::bo object_for(const tbuf_handle& handle, std::uint64_t size) {
+    switch (handle.type) {
+      case TBUF_HANDLE_HOST_POINTER:
+        return pin(handle.value, size);
+      case TBUF_HANDLE_DMA_BUF:
+        return import_descriptor(handle.value);
+      case TBUF_HANDLE_NATIVE: {
+        const auto* object = reinterpret_cast<const xrt::bo*>(handle.value);
+        if (object == nullptr || !*object) {
+          fail(ErrorCode::invalid_argument, "the xrt::bo is empty; allocate it first");
+        }
+        return *object;
+      }
+      default:
+        fail(ErrorCode::unsupported,
+             "XRT imports a host pointer, a dma-buf or an xrt::bo; map a memfd, and import that");
+    }
+  }
+
+  xrt::bo pin(std::uint64_t pointer, std::uint64_t size) {
+    if (pointer == 0 || pointer % page_size() != 0) {
+      fail(ErrorCode::invalid_argument, "XRT needs a host pointer that is aligned to ", page_size(),
+           " bytes, and ", Hex{pointer}, " is ", pointer % page_size(),
+           " bytes past that; allocate it with std::aligned_alloc, or copy into a shared buffer");
+    }
+    try {
+      xrt::bo object(card_->native(), reinterpret_cast<void*>(pointer), size, bank_);
+      object.sync(XCL_BO_SYNC_BO_TO_DEVICE);  // What it holds now is the tensor's value.
+      return object;
+    } catch (...) {
+      rethrow(ErrorCode::unsupported, concat("XRT cannot pin ", size, " bytes for bank ", bank_),
+              "raise `ulimit -l`, or copy into a shared buffer");
+    }
+  }
+
+  xrt::bo import_descriptor(std::uint64_t descriptor) {
+    if (descriptor > INT32_MAX || ::fcntl(static_cast<int>(descriptor), F_GETFD) < 0) {
+      fail(ErrorCode::invalid_argument, static_cast<std::int64_t>(descriptor),
+           " is not an open file descriptor; pass a dma-buf's, and close it only afterwards");
+    }
+    try {
+      return {card_->native(), static_cast<int>(descriptor)};
+    } catch (...) {
+      rethrow(ErrorCode::unsupported, concat("XRT cannot import descriptor ", descriptor),
+              "it must be a dma-buf, and on Zynq and Versal a contiguous one");
+    }
+  }
+
+  static int export_descriptor(xrt::bo& object) {
+    try {
+      // XRT closes its own descriptor with the object.
+      const int descriptor = ::fcntl(object.export_buffer(), F_DUPFD_CLOEXEC, 0);
+      if (descriptor < 0) throw std::system_error(errno, std::generic_category());
+      return descriptor;
+    } catch (...) {
+      rethrow(ErrorCode::unsupported, "XRT cannot export the buffer as a dma-buf",
+              "that takes a real card; within one process, hand out the xrt::bo with tbuf::to_xrt");
+    }
+  }
+
+  bool is_on_card(const tbuf_span& span) const {
+    return span.memory->kind != TBUF_MEMORY_HOST &&
+           static_cast<const XrtDevice*>(span.memory->device)->card_ == card_;
+  }
+
+  Place locate(const tbuf_span& span) const {
+    const tbuf_memory& memory = *span.memory;
+    if (memory.state != nullptr) {
+      return {static_cast<Object*>(memory.state), memory.native_offset + span.offset};
+    }
+    const std::uint64_t address = memory.address + span.offset;
+    const std::shared_ptr<Object> object = card_->find(address, span.size);
+    return {object.get(), address - object->address(), object};
+  }
+
+  xrt::bo::flags shared_flags_;
+  std::uint32_t bank_;
+  std::shared_ptr<Card> card_;
+  std::string selector_;
+};
+
+}  // namespace
+}  // namespace tbuf::xrt_backend
+
+TBUF_EXPORT_BACKEND(tbuf::xrt_backend::XrtDevice)

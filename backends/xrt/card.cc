@@ -1,0 +1,92 @@
+#include "backends/xrt/card.h"
+
+#include "backends/xrt/discovery.h"
+#include "backends/xrt/runtime.h"
+#include "backends/xrt/xclbin.h"
+
+namespace tbuf::xrt_backend {
+namespace {
+
+using plugin::fail;
+using plugin::Hex;
+
+// Without one, xrt::bo::copy prints a warning and goes through the host.
+bool has_m2m(const xrt::device& device) {
+  try {
+    return device.get_info<xrt::info::device::m2m>();
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<Card> Card::open(std::uint32_t index) {
+  static std::mutex mutex;
+  static auto& cards = *new std::map<std::uint32_t, std::weak_ptr<Card>>;
+  const std::lock_guard lock(mutex);
+  std::shared_ptr<Card> card = cards[index].lock();
+  if (card == nullptr) cards[index] = card = std::make_shared<Card>(index);
+  return card;
+}
+
+Card::Card(std::uint32_t index)
+    : device_(open_card(index)),
+      description_(describe(device_)),
+      is_noop_(xrt_backend::is_noop(device_)),
+      has_copy_engine_(has_m2m(device_)) {}
+
+Object& Card::add(const xrt::bo& object, bool may_be_nested) {
+  const auto added = std::make_shared<Object>(object, may_be_nested);
+  const std::lock_guard lock(mutex_);
+  if (added->host() == nullptr && has_copy_engine_) {
+    added->use_bounce(share_bounce(bank_of(object)));
+  }
+  objects_.emplace(added->address(), added);
+  return *added;
+}
+
+std::shared_ptr<Bounce> Card::share_bounce(std::uint32_t bank) {
+  std::shared_ptr<Bounce> bounce = bounce_.lock();
+  if (bounce == nullptr) {
+    bounce = std::make_shared<Bounce>();
+    bounce->object = xrt::bo(device_, Bounce::size, xrt::bo::flags::normal, bank);
+    bounce_ = bounce;
+  }
+  return bounce;
+}
+
+void Card::remove(const Object& object) {
+  std::unique_lock lock(mutex_);
+  auto entry = objects_.lower_bound(object.address());
+  while (entry->second.get() != &object) ++entry;
+  std::shared_ptr<Object> removed = std::move(entry->second);
+  objects_.erase(entry);
+  lock.unlock();
+  release(std::move(removed));
+}
+
+std::shared_ptr<Object> Card::find(std::uint64_t address, std::uint64_t size) const {
+  const std::lock_guard lock(mutex_);
+  std::shared_ptr<Object> found;
+  for (auto entry = objects_.upper_bound(address); entry != objects_.begin();) {
+    const std::shared_ptr<Object>& object = (--entry)->second;
+    const std::uint64_t offset = address - object->address();
+    if (offset >= object->size() || size > object->size() - offset) continue;
+    if (!is_noop_) return object;
+    if (found != nullptr && found->host() != object->host()) {
+      fail(ErrorCode::unsupported, "address ", Hex{address},
+           " lies in several buffers, since XRT's noop mode gives them all one address; copy "
+           "through the buffer that owns the memory");
+    }
+    found = object;
+  }
+  if (found == nullptr) {
+    fail(ErrorCode::unsupported, "the host cannot reach the ", size, " bytes at ", Hex{address},
+         ", which lie in no buffer object that tensorbuf knows on this card; kernels can still use "
+         "them, and copies can once their xrt::bo is adopted with tbuf::from_xrt");
+  }
+  return found;
+}
+
+}  // namespace tbuf::xrt_backend

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <xrt/xrt_device.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "backends/xrt/object.h"
+
+namespace tbuf::xrt_backend {
+
+/// What the devices of one card share, whatever their bank: XRT's handle, and the objects on it.
+/// Thread-safe.
+class Card {
+ public:
+  static std::shared_ptr<Card> open(std::uint32_t index);
+
+  explicit Card(std::uint32_t index);
+
+  xrt::device& native() { return device_; }
+  const std::string& description() const { return description_; }
+  bool is_noop() const { return is_noop_; }
+  bool has_copy_engine() const { return has_copy_engine_; }
+
+  /// Holds the object until it is removed.
+  Object& add(const xrt::bo& object, bool may_be_nested);
+  void remove(const Object& object);
+
+  /// The object that holds all these bytes. Throws `unsupported` if none is known to.
+  std::shared_ptr<Object> find(std::uint64_t address, std::uint64_t size) const;
+
+ private:
+  std::shared_ptr<Bounce> share_bounce(std::uint32_t bank);
+
+  xrt::device device_;
+  std::string description_;
+  bool is_noop_;
+  bool has_copy_engine_;
+
+  mutable std::mutex mutex_;
+  std::multimap<std::uint64_t, std::shared_ptr<Object>> objects_;  ///< By address.
+  /// It goes with the last device-only object, since a card that holds any takes no new xclbin.
+  std::weak_ptr<Bounce> bounce_;
+};
+
+}  // namespace tbuf::xrt_backend

@@ -1,0 +1,165 @@
+#include "backends/xrt/object.h"
+
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+
+#include "backends/xrt/runtime.h"
+
+namespace tbuf::xrt_backend {
+namespace {
+
+using plugin::concat;
+using plugin::Hex;
+
+bool has_flag(const xrt::bo& object, xrt::bo::flags flag) {
+  return (static_cast<std::uint32_t>(object.get_flags()) & static_cast<std::uint32_t>(flag)) != 0;
+}
+
+std::byte* map_if_possible(xrt::bo& object) {
+  if (has_flag(object, xrt::bo::flags::device_only)) return nullptr;
+  try {
+    return object.map<std::byte*>();
+  } catch (const std::exception&) {
+    return nullptr;  // Some exporters of a dma-buf allow no mapping.
+  }
+}
+
+std::uint32_t mapping_flags(const xrt::bo& object) {
+  // On Zynq and Versal the host and the fabric share one memory. A PCIe card has its own.
+  static const bool is_embedded = std::filesystem::exists("/sys/bus/platform/drivers/zocl-drm");
+  if (is_embedded) return has_flag(object, xrt::bo::flags::cacheable) ? 0 : TBUF_MEMORY_UNCACHED;
+  if (has_flag(object, xrt::bo::flags::p2p)) return TBUF_MEMORY_UNCACHED;
+  return has_flag(object, xrt::bo::flags::host_only) ? 0 : TBUF_MEMORY_MIRRORED;
+}
+
+void sync_object(xrt::bo& object, std::uint64_t offset, std::uint64_t size,
+                 tbuf_direction direction) {
+  const bool to_device = direction == TBUF_TO_DEVICE;
+  try {
+    object.sync(to_device ? XCL_BO_SYNC_BO_TO_DEVICE : XCL_BO_SYNC_BO_FROM_DEVICE, size, offset);
+  } catch (...) {
+    rethrow(ErrorCode::device,
+            concat("XRT could not sync ", size, " bytes ", to_device ? "to" : "from", " the card"),
+            driver_log_remedy);
+  }
+}
+
+/// As much of a range as the bounce object holds at once.
+struct Piece {
+  std::uint64_t start;   ///< Of its first block, in the object.
+  std::uint64_t lead;    ///< From there to the first byte that is wanted.
+  std::uint64_t size;    ///< The bytes that are wanted.
+  std::uint64_t blocks;  ///< The bytes of the blocks that cover them.
+
+  Piece(std::uint64_t offset, std::uint64_t left)
+      : start(offset - offset % block_size),
+        lead(offset - start),
+        size(std::min(left, Bounce::size - lead)),
+        blocks(round_up(lead + size, block_size)) {}
+};
+
+}  // namespace
+
+void copy_blocks(xrt::bo& to, std::uint64_t to_offset, const xrt::bo& from,
+                 std::uint64_t from_offset, std::uint64_t size) {
+  try {
+    to.copy(from, size, from_offset, to_offset);
+  } catch (...) {
+    rethrow(ErrorCode::device, concat("the card could not copy ", size, " bytes"),
+            driver_log_remedy);
+  }
+}
+
+Object::Object(xrt::bo object, bool may_be_nested)
+    : object_(std::move(object)),
+      address_(object_.address()),
+      size_(object_.size()),
+      host_(map_if_possible(object_)),
+      flags_(host_ != nullptr ? mapping_flags(object_) : 0),
+      may_be_nested_(may_be_nested && host_ != nullptr) {}
+
+bool Object::suits_copy_engine(std::uint64_t offset) const {
+  const bool is_on_card = host_ == nullptr || (flags_ & TBUF_MEMORY_MIRRORED) != 0;
+  // XRT hands the engine a sub-buffer's parent, and leaves its offset out.
+  return is_on_card && !may_be_nested_ && offset % block_size == 0;
+}
+
+void Object::sync(std::uint64_t offset, std::uint64_t size, tbuf_direction direction) {
+  if (host_ != nullptr) sync_object(object_, offset, size, direction);
+}
+
+void Object::prepare_write(std::uint64_t offset, std::uint64_t size) {
+  // DMA moves exactly the bytes it is given. A cache writes whole lines back, stale parts too.
+  if (!has_flag(object_, xrt::bo::flags::cacheable) || flags_ != 0) return;
+  if (offset % block_size != 0) sync(offset, 1, TBUF_TO_HOST);
+  if ((offset + size) % block_size != 0) sync(offset + size - 1, 1, TBUF_TO_HOST);
+}
+
+bool Object::bounces(std::uint64_t end) const {
+  return bounce_ != nullptr && round_up(end, block_size) <= size_;
+}
+
+void Object::refuse_device_only() const {
+  rethrow(ErrorCode::unsupported,
+          concat("the host cannot reach the device-only object at ", Hex{address_}),
+          concat("that takes a card with an M2M engine and a size that is a multiple of ",
+                 block_size, ", or a newer XRT; or let tensorbuf allocate it"));
+}
+
+void Object::read(std::uint64_t offset, std::uint64_t size, std::byte* to) {
+  if (host_ != nullptr) {
+    sync(offset, size, TBUF_TO_HOST);
+    if (to != host_ + offset) std::memmove(to, host_ + offset, size);
+  } else if (bounces(offset + size)) {
+    const std::lock_guard lock(bounce_->mutex);
+    xrt::bo& bounce = bounce_->object;
+    for (std::uint64_t done = 0; done < size;) {
+      const Piece piece(offset + done, size - done);
+      copy_blocks(bounce, 0, object_, piece.start, piece.blocks);
+      sync_object(bounce, piece.lead, piece.size, TBUF_TO_HOST);
+      std::memcpy(to + done, bounce.map<std::byte*>() + piece.lead, piece.size);
+      done += piece.size;
+    }
+  } else {
+    try {
+      object_.read(to, size, offset);
+    } catch (...) {
+      refuse_device_only();
+    }
+  }
+}
+
+void Object::write(std::uint64_t offset, std::uint64_t size, const std::byte* from) {
+  if (host_ != nullptr) {
+    if (from != host_ + offset) {
+      prepare_write(offset, size);
+      std::memmove(host_ + offset, from, size);
+    }
+    sync(offset, size, TBUF_TO_DEVICE);
+  } else if (bounces(offset + size)) {
+    const std::lock_guard lock(bounce_->mutex);
+    xrt::bo& bounce = bounce_->object;
+    for (std::uint64_t done = 0; done < size;) {
+      const Piece piece(offset + done, size - done);
+      // Blocks that are only partly written go round the card with their other bytes.
+      const std::uint64_t last = piece.blocks - block_size;
+      if (piece.lead != 0) copy_blocks(bounce, 0, object_, piece.start, block_size);
+      if (piece.lead + piece.size != piece.blocks) {
+        copy_blocks(bounce, last, object_, piece.start + last, block_size);
+      }
+      std::memcpy(bounce.map<std::byte*>() + piece.lead, from + done, piece.size);
+      sync_object(bounce, piece.lead, piece.size, TBUF_TO_DEVICE);
+      copy_blocks(object_, piece.start, bounce, 0, piece.blocks);
+      done += piece.size;
+    }
+  } else {
+    try {
+      object_.write(from, size, offset);
+    } catch (...) {
+      refuse_device_only();
+    }
+  }
+}
+
+}  // namespace tbuf::xrt_backend

@@ -1,0 +1,33 @@
+load("//tools/bazel:defs.bzl", "tbuf_library", "tbuf_test")
+
+tbuf_library(
+    name = "fixture",
+    testonly = True,
+    hdrs = ["fixture.h"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//:tbuf",
+        "//tests/doubles/xrt:controls",
+        "//tests/doubles/xrt:design",
+        "//tests/support:refusal",
+    ],
+)
+
+tbuf_test(
+    name = "layer_test",
+    srcs = ["layer_test.cc"],
+    plugins = ["//backends/xrt:libtbuf_backend_xrt.so"],
+    deps = [
+        ":fixture",
+        "//backends/xrt:interop",
+        "//tests/conformance:conforms",
+        "//tests/doubles/xrt:layer",
+    ],
+)
+
+tbuf_test(
+    name = "no_card_test",
+    srcs = ["no_card_test.cc"],
+    plugins = ["//backends/xrt:libtbuf_backend_xrt.so"],
+    deps = [":fixture"],
+)
