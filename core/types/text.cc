@@ -1,22 +1,50 @@
 #include "core/types/text.h"
 
 #include <algorithm>
+#include <boost/locale/utf.hpp>
 
 namespace tbuf {
+namespace {
+
+namespace utf = boost::locale::utf;
+
+/// Controls, marks that reorder or break a line, and blanks that pass for a space or for nothing.
+bool is_hidden(utf::code_point code) {
+  const auto within = [code](utf::code_point first, utf::code_point last) {
+    return code >= first && code <= last;
+  };
+  return code < 0x20 || within(0x7f, 0xa0) || code == 0x200b || within(0x200e, 0x200f) ||
+         within(0x2028, 0x202f) || within(0x2066, 0x2069) || code == 0xfeff;
+}
+
+std::string escape(std::string_view prefix, std::size_t width, std::uint32_t code) {
+  const std::string digits = concat(Hex{code}).substr(2);
+  return concat(prefix, std::string(width - digits.size(), '0'), digits);
+}
+
+}  // namespace
+
+std::string printable(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    auto next = text.begin();
+    const utf::code_point code = utf::utf_traits<char>::decode(next, text.end());
+    if (code == utf::illegal || code == utf::incomplete) {
+      result += escape("\\x", 2, static_cast<unsigned char>(text.front()));
+      next = text.begin() + 1;
+    } else if (is_hidden(code)) {
+      result += code < 0x80 ? escape("\\x", 2, code) : escape("\\u", 4, code);
+    } else {
+      result.append(text.begin(), next);
+    }
+    text = {next, text.end()};
+  }
+  return result;
+}
 
 std::string quote(std::string_view text) {
   constexpr std::size_t longest = 200;
-  constexpr std::string_view digits = "0123456789abcdef";
-  std::string result = "'";
-  for (const char letter : text.substr(0, longest)) {
-    const auto code = static_cast<unsigned char>(letter);
-    if (code < 0x20 || code == 0x7f) {
-      result += concat("\\x", digits[code >> 4], digits[code & 15]);
-    } else {
-      result += letter;
-    }
-  }
-  return result + (text.size() > longest ? "...'" : "'");
+  return concat("'", printable(text.substr(0, longest)), text.size() > longest ? "...'" : "'");
 }
 
 std::string quote_all(std::span<const std::string> names) {
