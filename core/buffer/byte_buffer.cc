@@ -24,9 +24,7 @@ ByteBuffer::ByteBuffer(std::size_t length, const Device& device)
     : bytes_(allocate(length, device)) {}
 
 ByteBuffer::ByteBuffer(void* data, std::size_t length, const Device& device)
-    : bytes_(TensorBuffer::wrap_device(desc_of(length), reinterpret_cast<std::uintptr_t>(data),
-                                       device)),
-      borrowed_(true) {}
+    : bytes_(wrap_pointer(desc_of(length), data, device)), borrowed_(true) {}
 
 ByteBuffer::ByteBuffer(const ByteBuffer& other) : borrowed_(other.borrowed_) {
   if (!other.bytes_) return;

@@ -5,17 +5,30 @@
 
 namespace tbuf {
 
+/// An address that was wrapped on `cpu` is a pointer, and so counts as host memory.
 inline MemoryKind kind_of(const TensorBuffer& buffer) {
   using enum TensorBuffer::location_t;
   const TensorBuffer::location_t location = buffer.get_location();
-  if (location == HOST_VIRT) return MemoryKind::host;
+  if (location == HOST_VIRT || buffer.get_address_space() == AddressSpace::host)
+    return MemoryKind::host;
   return location == HOST_PHY ? MemoryKind::shared : MemoryKind::device;
 }
 
 /// The host's pointer for host memory, else the device's address.
-inline void* pointer_to(TensorBuffer& buffer, const Index& index = {}) {
-  const bool on_host = kind_of(buffer) == MemoryKind::host;
-  return reinterpret_cast<void*>((on_host ? buffer.data(index) : buffer.data_phy(index)).first);
+inline void* pointer_to(TensorBuffer& buffer) {
+  const bool has_address = buffer.get_location() != TensorBuffer::location_t::HOST_VIRT;
+  return reinterpret_cast<void*>((has_address ? buffer.data_phy() : buffer.data()).first);
+}
+
+/// The reverse: host memory on `cpu`, else the device's.
+inline std::unique_ptr<TensorBuffer> wrap_pointer(const TensorDesc& desc, void* pointer,
+                                                  const Device& device,
+                                                  TensorBuffer::Release release = {}) {
+  if (device.address_space() == AddressSpace::host) {
+    return TensorBuffer::wrap_host(desc, pointer, std::move(release));
+  }
+  return TensorBuffer::wrap_device(desc, reinterpret_cast<std::uintptr_t>(pointer), device,
+                                   std::move(release));
 }
 
 /// Whether `pointer` is among the bytes that `pointer_to` gives. `buffer` may be null.

@@ -49,8 +49,7 @@ Tensor Tensor::from_data(const void* host, Shape shape, DType dtype, const Devic
 }
 
 Tensor Tensor::from_data_reference(void* data, Shape shape, DType dtype, const Device& device) {
-  return Tensor(TensorBuffer::wrap_device(unnamed(std::move(shape), dtype),
-                                          reinterpret_cast<std::uintptr_t>(data), device));
+  return Tensor(wrap_pointer(unnamed(std::move(shape), dtype), data, device));
 }
 
 Tensor Tensor::load(const std::filesystem::path& path, const Device& device,

@@ -1,3 +1,4 @@
+load("//tests/doubles/cuda:defs.bzl", "on_cuda_double")
 load("//tools/bazel:defs.bzl", "tbuf_library", "tbuf_test")
 
 package(
@@ -32,5 +33,12 @@ tbuf_library(
 
 tbuf_test(
     name = "cpu_and_sim_test",
+    deps = [":suite"],
+)
+
+on_cuda_double(
+    tbuf_test,
+    name = "cuda_test",
+    env = {"TBUF_TEST_DEVICES": "cuda:0 cuda:1"},
     deps = [":suite"],
 )

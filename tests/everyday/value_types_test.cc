@@ -73,6 +73,8 @@ TEST_P(Tensors, ReferencesBorrowAndRedirectNoCopy) {
   tensor.reference(lender.ptr<std::int32_t>() + 1, {3}, DType::int32, device);
   EXPECT_THAT(contents<std::int32_t>(tensor), ElementsAre(1, 2, 3));
   EXPECT_THAT(contents<std::int8_t>(copy), ElementsAre(0, 1));
+  EXPECT_EQ(tensor.is_host(), device == cpu);
+  EXPECT_EQ(tensor.buffer()->get_location(), lender.buffer()->get_location());
   tensor.release();
   Tensor::from_data_reference(lender.ptr(), {2}, DType::int32, device).memset();
   EXPECT_THAT(contents<std::int32_t>(lender), ElementsAre(0, 0, 2, 3));

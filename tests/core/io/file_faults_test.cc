@@ -167,6 +167,12 @@ TEST_F(BadFiles, PathsThatAreNoTensorFile) {
   EXPECT_REFUSED(load(file(".bin", "1"), device), invalid_argument, "dtype and its shape");
 }
 
+TEST_F(BadFiles, NamesInMessagesArePrintableUtf8) {
+  EXPECT_REFUSED(load("\u00e9\x1b[2J\u009b\ufeff\xff\xc3.npy", device), io,
+                 "'\u00e9\\x1b[2J\\u009b\\ufeff\\xff\\xc3.npy'");
+  EXPECT_REFUSED(parse_dtype("int8\u00a0"), invalid_argument, "'int8\\u00a0'");
+}
+
 TEST_F(BadFiles, EveryCutIsRefusedAndNoChangedByteEscapesAsAnotherException) {
   std::mt19937 random(1);
   for (const auto& [extension, good] :
