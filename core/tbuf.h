@@ -6,6 +6,10 @@
 #include "tbuf/buffer/tensor_buffer.h"
 #include "tbuf/device/device.h"
 #include "tbuf/device/stream.h"
+#include "tbuf/io/dlpack.h"
 #include "tbuf/io/tensor_file.h"
 #include "tbuf/tensor/tensor.h"
 #include "tbuf/types/tensor_desc.h"
+
+/// The release that these headers belong to. The packages and the command take it from here.
+#define TBUF_VERSION "0.1.0"

@@ -62,6 +62,8 @@ class Memory : public std::enable_shared_from_this<Memory> {
 
   /// From now on it keeps itself alive, and calls `release` at its end. Before it is shared only.
   void own(Release release) noexcept;
+  /// Before it is shared only.
+  void make_read_only() { read_only_ = true; }
 
   const DeviceRef& device() const { return device_; }
   const tbuf_memory& record() const { return *record_; }

@@ -1,7 +1,13 @@
+load("@tbuf_dlpack//:defs.bzl", "DLPACK_FOUND")
 load("//core:layers.bzl", "core_layer")
 
 core_layer(
     name = "io",
     below = ["buffer"],
-    public_hdrs = ["tensor_file.h"],
+    exclude = ["dlpack_missing.cc" if DLPACK_FOUND else "dlpack.cc"],
+    public_hdrs = [
+        "dlpack.h",
+        "tensor_file.h",
+    ],
+    deps = ["@tbuf_dlpack//:dlpack"],
 )

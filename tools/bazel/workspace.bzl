@@ -2,6 +2,7 @@
 
 load(":aarch64.bzl", "aarch64_toolchain")
 load(":cuda.bzl", "cuda_toolkit")
+load(":dlpack.bzl", "dlpack_repository")
 load(":offline.bzl", "offline_rule_sets")
 load(":xrt.bzl", "xrt_repository")
 
@@ -11,3 +12,4 @@ def tensorbuf_workspace():
     aarch64_toolchain(name = "tbuf_aarch64")
     cuda_toolkit(name = "local_cuda")
     xrt_repository(name = "tbuf_xrt")
+    dlpack_repository(name = "tbuf_dlpack")

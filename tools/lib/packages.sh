@@ -85,6 +85,13 @@ need_demo_tools() {
   need_debian dataset-fashion-mnist zlib1g-dev
 }
 
+# Debian 12's header is too old. Without micromamba, the build goes on with no DLPack.
+need_dlpack() {
+  [[ -z ${DLPACK_PATH:-} ]] && command -v micromamba >/dev/null || return 0
+  need_conda dlpack dlpack=1.3
+  export DLPACK_PATH=$TBUF_CACHE/dlpack
+}
+
 need_guest_tools() {
   need_debian busybox-static cpio qemu-system-x86 xz-utils
   # Debian 12's own kernel, 6.1, has neither udmabuf nor a dma-heap.
@@ -103,6 +110,7 @@ need_aarch64_tools() {
 need_test_tools() {
   need_demo_tools
   need_debian libxrt-dev uuid-dev
+  need_dlpack
   need_guest_tools
   need_debian cmake libbenchmark-dev libgmock-dev libgtest-dev make pkg-config
   need_pypi python ml_dtypes==0.5.3 numpy==2.2.6 pytest==8.4.2 safetensors==0.6.2
