@@ -16,8 +16,8 @@ Span whole(const Placement& placement) {
 
 bool run_steps(const convert::Plan& plan, const Span& from, const Span& to, const Lane& lane) {
   DeviceState& device = *to.memory->device();
-  const tbuf_span read = from.with(TBUF_SPAN_READ).abi();
-  const tbuf_span written = to.with(TBUF_SPAN_WRITE).abi();
+  const tbuf_span read = from.with(TBUF_SPAN_READ).for_device();
+  const tbuf_span written = to.with(TBUF_SPAN_WRITE).for_device();
   void* stream = lane.stream_for(device);
   return std::ranges::all_of(plan.steps(), [&](const tbuf_conversion& step) {
     return device.try_call<&tbuf_backend::convert>(to.name, &step, &written, &read, stream);
@@ -28,7 +28,7 @@ bool run_steps(const convert::Plan& plan, const Span& from, const Span& to, cons
 Placement temporary_on(const DeviceRef& device, const Placement& like, const Lane& lane) {
   Placement temporary = Placement::allocate(like.desc, device, MemoryKind::device,
                                             lane.queues_on(*device) ? lane.stream : nullptr);
-  device->counters.bytes_staged.add(temporary.piece_size());
+  device->count_staged(temporary.piece_size());
   return temporary;
 }
 

@@ -55,8 +55,8 @@ bool copy_on_device(const Span& from, const Span& to, const Lane& lane) {
     return false;
   }
   DeviceState& device = lane.queues_on(source) && !lane.queues_on(target) ? source : target;
-  const tbuf_span read = from.with(TBUF_SPAN_READ).abi();
-  const tbuf_span written = to.with(TBUF_SPAN_WRITE).abi();
+  const tbuf_span read = from.with(TBUF_SPAN_READ).for_device();
+  const tbuf_span written = to.with(TBUF_SPAN_WRITE).for_device();
   if (!device.try_call<&tbuf_backend::copy>(to.name, &written, &read, lane.stream_for(device))) {
     return false;
   }
@@ -75,12 +75,12 @@ std::byte* expose(const Span& span, const Lane& lane) {
   Memory& memory = *span.memory;
   if (memory.is_plain()) return span.host();
   if (is_mapped(memory, lane)) {
-    const tbuf_span range = span.abi();
+    const tbuf_span range = span.for_device();
     void* pointer = nullptr;
     memory.device()->call<&tbuf_backend::map>(span.name, &range, &pointer);
     return static_cast<std::byte*>(pointer);
   }
-  span.reads() ? memory.sync(span, TBUF_TO_HOST, {}) : memory.prepare_write(span);
+  span.reads() ? memory.sync(span, TBUF_TO_HOST, {lane.device_side}) : memory.prepare_write(span);
   return span.host();
 }
 
@@ -88,7 +88,8 @@ void conceal(const Span& span, const Lane& lane) {
   Memory& memory = *span.memory;
   if (memory.is_plain()) return;
   if (span.writes()) {
-    return is_mapped(memory, lane) ? settle(span, lane) : memory.sync(span, TBUF_TO_DEVICE, {});
+    return is_mapped(memory, lane) ? settle(span, lane)
+                                   : memory.sync(span, TBUF_TO_DEVICE, {lane.device_side});
   }
   const auto finish_read = memory.device()->backend().finish_read;
   if (finish_read == nullptr || !memory.is_on_device() || is_mapped(memory, lane)) return;
@@ -121,7 +122,7 @@ void fill(const Span& to, std::uint8_t value, const Lane& lane) {
     return overwrite(to, [&](std::byte* bytes) { std::memset(bytes, value, to.size); });
   }
   DeviceState& device = *memory.device();
-  const tbuf_span range = to.with(TBUF_SPAN_WRITE).abi();
+  const tbuf_span range = to.with(TBUF_SPAN_WRITE).for_device();
   if (memory.is_on_device() &&
       device.try_call<&tbuf_backend::fill>(to.name, &range, value, lane.stream_for(device))) {
     return;
@@ -150,12 +151,12 @@ void move_bytes(const Span& from, const Span& to, const Lane& lane) {
     load(from.part(done, size), bounce.get(), blocking);
     store(to.part(done, size), bounce.get(), blocking);
   });
-  to.memory->device()->counters.bytes_staged.add(to.size);
+  to.memory->device()->count_staged(to.size);
 }
 
 MemoryRef host_temporary(DeviceState& device, const char* name, std::uint64_t size) {
   MemoryRef memory = Memory::allocate(host_device(), name, size, MemoryKind::host);
-  device.counters.bytes_staged.add(size);
+  device.count_staged(size);
   return memory;
 }
 

@@ -5,9 +5,14 @@
 #include "core/buffer/device_conversion.h"
 #include "core/buffer/span_io.h"
 #include "core/buffer/window.h"
+#include "core/device/trace.h"
 
 namespace tbuf::detail {
 namespace {
+
+trace::Slice traced(std::string_view action, const Placement& tensor, std::uint64_t bytes) {
+  return {"copy", action, tensor.desc.get_name(), *tensor.memory().device(), bytes};
+}
 
 /// The same tensor, dense and in one piece on the host, with any contents.
 Placement dense_temporary(const Placement& like) {
@@ -109,6 +114,8 @@ std::optional<Placement> filled_part(const convert::Plan& plan, const Placement&
 void transfer(const convert::Plan& plan, const Placement& from, const Placement& to,
               const CopyOptions& options, const Lane& lane) {
   if (from.geometry().element_num == 0) return;
+  const trace::Slice slice =
+      traced(plan.is_plain_copy() ? "copy" : "convert", to, to.geometry().data_size);
   if (overlap(from, to)) {
     if (plan.is_plain_copy() && same_pieces(from, to)) return;
     return copy_via_gathered_source(from, to, options, lane);
@@ -129,6 +136,7 @@ void transfer(const Placement& from, const Placement& to, const Lane& lane) {
 
 void load_range(const Placement& from, std::uint64_t offset, std::span<std::byte> to,
                 const Lane& lane, std::uint32_t span_flags) {
+  const trace::Slice slice = traced("copy to host", from, to.size());
   if (moves_by_runs(from, to.size()) || (span_flags != 0 && from.geometry().bits >= 8)) {
     from.for_each_run(offset, to.size(), [&](const Span& run) {
       load(run.with(span_flags), &to[run.tensor_offset - offset], lane);
@@ -144,6 +152,7 @@ void load_range(const Placement& from, std::uint64_t offset, std::span<std::byte
 
 void store_range(const Placement& to, std::uint64_t offset, std::span<const std::byte> from,
                  const Lane& lane) {
+  const trace::Slice slice = traced("copy from host", to, from.size());
   if (moves_by_runs(to, from.size())) {
     to.for_each_run(offset, from.size(),
                     [&](const Span& run) { store(run, &from[run.tensor_offset - offset], lane); });
@@ -159,6 +168,7 @@ void store_range(const Placement& to, std::uint64_t offset, std::span<const std:
 }
 
 void fill_tensor(const Placement& to, std::uint8_t value, const Lane& lane) {
+  const trace::Slice slice = traced("fill", to, to.geometry().data_size);
   if (!to.has_gaps()) return to.for_each_extent([&](const Span& span) { fill(span, value, lane); });
   const Placement filled = dense_temporary(to);
   fill(filled.piece_span(0), value, {});

@@ -12,6 +12,8 @@ namespace {
 
 constexpr const char* pool_option = "pool";
 
+thread_local std::uint64_t staged_by_this_thread = 0;
+
 std::vector<std::string_view> options_of(const tbuf_backend& backend) {
   std::vector<std::string_view> keys;
   for (const char* const* key = backend.options; key != nullptr && *key != nullptr; ++key) {
@@ -77,6 +79,13 @@ DeviceState::DeviceState(const tbuf_backend& backend, DeviceUri uri)
 }
 
 DeviceState::~DeviceState() = default;
+
+void DeviceState::count_staged(std::uint64_t bytes) {
+  counters.bytes_staged.add(bytes);
+  staged_by_this_thread += bytes;
+}
+
+std::uint64_t DeviceState::bytes_staged_by_this_thread() { return staged_by_this_thread; }
 
 void DeviceState::raise(tbuf_status status, tbuf_error& error, const char* tensor) {
   if (status == TBUF_DEVICE_LOST) lost_ = true;

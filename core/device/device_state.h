@@ -73,6 +73,10 @@ class DeviceState {
     return status == TBUF_OK;
   }
 
+  void count_staged(std::uint64_t bytes);
+  /// On any device. The difference round a copy is what that copy staged.
+  static std::uint64_t bytes_staged_by_this_thread();
+
   struct Counters {
     Counter allocations, bytes_allocated, peak_bytes_allocated;
     Counter transfers, bytes_to_device, bytes_to_host, bytes_staged;

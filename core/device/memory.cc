@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "core/device/registry.h"
+#include "core/device/trace.h"
 #include "core/types/text.h"
 
 namespace tbuf::detail {
@@ -127,8 +128,13 @@ std::pair<std::uint64_t, std::uint64_t> Memory::resolve(std::uint64_t offset,
 }
 
 void Memory::sync(const Span& span, tbuf_direction direction, const Lane& lane) {
-  const tbuf_span range = span.abi();
+  const trace::Slice slice("sync", direction == TBUF_TO_DEVICE ? "sync to device" : "sync to host",
+                           span.name, *device_, span.size);
+  // A job's or a stream's own syncs stand in for the device.
+  const tbuf_span range = lane.device_side ? span.for_device() : span.abi();
   device_->call<&tbuf_backend::sync>(span.name, &range, direction, lane.stream_for(*device_));
+  if (!lane.device_side && !span.is_sparse())
+    sync_log_.note_sync(span.offset, span.size, direction);
   auto& counters = device_->counters;
   counters.transfers.add(1);
   (direction == TBUF_TO_DEVICE ? counters.bytes_to_device : counters.bytes_to_host).add(span.size);
@@ -154,14 +160,16 @@ void Memory::fetch_edges(const Span& span, std::uint64_t granule) {
 }
 
 void Memory::read(const Span& from, void* to, const Lane& lane) {
-  const tbuf_span range = from.abi();
+  const trace::Slice slice("copy", "read", from.name, *device_, from.size);
+  const tbuf_span range = from.for_device();
   device_->call<&tbuf_backend::read>(from.name, &range, to, lane.stream_for(*device_));
   device_->counters.transfers.add(1);
   device_->counters.bytes_to_host.add(from.size);
 }
 
 void Memory::write(const Span& to, const void* from, const Lane& lane) {
-  const tbuf_span range = to.abi();
+  const trace::Slice slice("copy", "write", to.name, *device_, to.size);
+  const tbuf_span range = to.for_device();
   device_->call<&tbuf_backend::write>(to.name, &range, from, lane.stream_for(*device_));
   device_->counters.transfers.add(1);
   device_->counters.bytes_to_device.add(to.size);

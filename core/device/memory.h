@@ -8,6 +8,7 @@
 
 #include "core/device/lane.h"
 #include "core/device/pool.h"
+#include "core/device/sync_log.h"
 
 namespace tbuf::detail {
 
@@ -37,6 +38,8 @@ struct Span {
 
   std::byte* host() const;
   tbuf_span abi() const;
+  /// The same, for a call in which the device works on it.
+  tbuf_span for_device() const;
 };
 
 /// The bytes of `a` that `b` reaches too, by any address. Its size is 0 if there are none.
@@ -69,6 +72,7 @@ class Memory : public std::enable_shared_from_this<Memory> {
   const tbuf_memory& record() const { return *record_; }
   MemoryKind kind() const { return static_cast<MemoryKind>(record_->kind); }
   bool has_flag(std::uint32_t flag) const { return (record_->flags & flag) != 0; }
+  SyncLog& sync_log() { return sync_log_; }
   bool is_borrowed() const { return borrowed_; }
   bool is_read_only() const { return read_only_; }
   /// Whether the backend made the record, and so may be handed it.
@@ -120,6 +124,7 @@ class Memory : public std::enable_shared_from_this<Memory> {
   std::unique_ptr<Pool::Block> block_;
   std::shared_ptr<NativeStream> stream_;
   Release release_;
+  SyncLog sync_log_;
   std::exception_ptr deferred_;
   std::atomic<bool> has_deferred_{false};
   bool imported_ = false;
@@ -135,6 +140,11 @@ inline std::byte* Span::host() const {
 
 inline tbuf_span Span::abi() const {
   return {sizeof(tbuf_span), &memory->record(), offset, size, flags, name, tensor_offset};
+}
+
+inline tbuf_span Span::for_device() const {
+  memory->sync_log().note_device_work();
+  return abi();
 }
 
 }  // namespace tbuf::detail

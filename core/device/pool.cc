@@ -6,6 +6,7 @@
 
 #include "core/device/device_state.h"
 #include "core/device/timeline.h"
+#include "core/device/trace.h"
 
 namespace tbuf::detail {
 namespace {
@@ -105,6 +106,7 @@ bool Pool::hold(std::unique_ptr<Block>& block) noexcept {
 }
 
 std::unique_ptr<Pool::Block> Pool::allocate(const tbuf_allocation& request) {
+  const trace::Slice slice("memory", "allocate", request.name, device_, request.size);
   auto block = std::make_unique<Block>(
       Block{{sizeof(tbuf_memory), device_.handle(), request.size}, request.kind});
   device_.call<&tbuf_backend::allocate>(request.name, &request, &block->record);
@@ -115,6 +117,7 @@ std::unique_ptr<Pool::Block> Pool::allocate(const tbuf_allocation& request) {
 }
 
 void Pool::release(const Block& block, void* stream) noexcept {
+  const trace::Slice slice("memory", "free", "", device_, block.record.size);
   device_.counters.bytes_allocated.subtract(block.record.size);
   device_.backend().release(device_.handle(), &block.record, stream);
 }

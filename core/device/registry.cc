@@ -5,6 +5,7 @@
 
 #include "core/device/device_state.h"
 #include "core/device/plugin_loader.h"
+#include "core/device/trace.h"
 
 namespace tbuf::detail {
 namespace {
@@ -169,6 +170,7 @@ class Registry {
 }  // namespace
 
 DeviceRef open_device(std::string_view uri) {
+  trace::start();
   return Registry::instance().open(DeviceUri::parse(uri));
 }
 
