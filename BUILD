@@ -8,6 +8,7 @@ LAYERS = [
     "buffer",
     "io",
     "tensor",
+    "run",
 ]
 
 # What programs depend on: <tbuf/tbuf.h> and libtbuf.so.

@@ -131,7 +131,8 @@ typedef struct tbuf_op_creator {
   tbuf_status (*get_fields)(void* op, tbuf_field_sink sink, void* list, tbuf_error* error);
   /* For an op that dictates its inputs, as an engine's model does. */
   tbuf_status (*describe_inputs)(void* op, tbuf_tensor_sink sink, void* list, tbuf_error* error);
-  /* Makes a runner's clone. Without it, the core creates one from the fields. */
+  /* Makes a runner's clone. Without it, the core creates one from the fields. A backend's
+   * implementation may give NULL, to leave this runner to the host's. */
   tbuf_status (*attach_to_context)(void* op, const tbuf_context* context, void** clone,
                                    tbuf_error* error);
   tbuf_status (*workspace_size)(void* op, const tbuf_signature* signature, uint64_t* size,

@@ -31,7 +31,7 @@ class TBUF_API Fields {
   }
 
   bool has(std::string_view name) const;
-  /// In the order in which they were first set.
+  /// Sorted.
   std::vector<std::string> names() const;
 
   /// The field must hold exactly this type. The result is good until the field is set again.
@@ -66,6 +66,7 @@ class TBUF_API Fields {
   };
 
   Fields& store(const std::string& name, tbuf_field_type type, std::span<const std::byte> bytes);
+  const Field* find(std::string_view name) const;
   std::span<const std::byte> load(std::string_view name, tbuf_field_type type, bool single) const;
 
   std::vector<Field> fields_;

@@ -39,7 +39,7 @@ class TBUF_API Op {
  private:
   friend class detail::OpState;
 
-  std::shared_ptr<detail::OpState> state_;
+  std::shared_ptr<const detail::OpState> state_;
 };
 
 /// Adds an op's implementation from inside the program. The table is copied; what it points to

@@ -14,8 +14,11 @@ namespace tbuf {
 struct TBUF_API Pipeline {
   struct Step {
     Op op;
-    std::vector<std::string> inputs;   ///< The pipeline's inputs, or outputs of earlier steps.
-    std::vector<std::string> outputs;  ///< A new name for each.
+    /// The pipeline's inputs, or outputs of earlier steps. If empty, the names that the op
+    /// dictates, as an engine's model does; those that are new become inputs of the pipeline.
+    std::vector<std::string> inputs{};
+    /// A new name for each. If empty, the names that the op gives them.
+    std::vector<std::string> outputs{};
     std::int32_t tactic = 0;
   };
 
@@ -27,7 +30,7 @@ struct TBUF_API Pipeline {
   static Pipeline load(const std::filesystem::path& path);
   static Pipeline from_json(std::string_view json, const std::filesystem::path& folder = {});
 
-  /// Replaces the file whole, or not at all. The result holds its fields, and needs no other file.
+  /// Replaces the file whole, or not at all. It holds every field, and none of the attributes.
   void save(const std::filesystem::path& path) const;
   std::string to_json() const;
 };

@@ -15,12 +15,14 @@ namespace tbuf {
 struct RunnerStatistics {
   struct Tensor {
     std::string name;
-    std::uint64_t bytes_staged = 0;  ///< Copied because an op could not use them where they lay.
+    std::uint64_t bytes_staged = 0;     ///< Copied because an op could not use them where they lay.
+    std::uint64_t redundant_syncs = 0;  ///< Repeats, with no work of the device between.
+    std::string remedy{};               ///< How to be rid of both. Empty if there are none.
   };
 
   std::uint64_t jobs = 0;
   std::uint64_t bytes_staged = 0;
-  std::vector<Tensor> tensors;  ///< Inputs first, then each step's outputs.
+  std::vector<Tensor> tensors;  ///< In the order in which the pipeline names them.
 };
 
 /// Executes a pipeline on one device. Its jobs run one after another, in the order given, so use a
@@ -29,7 +31,7 @@ struct RunnerStatistics {
 /// Buffers are given in the order of the tensors. Those of the runner's device are used in place,
 /// and others are staged. A job works on the device's side and does not sync for a caller who uses
 /// `data()`. An input may have fewer batch items than declared, and the outputs' first items are
-/// then filled.
+/// then filled. An output may not overlap another of the job's buffers.
 class TBUF_API Runner {
  public:
   static std::unique_ptr<Runner> create(const Pipeline& pipeline,
@@ -50,8 +52,9 @@ class TBUF_API Runner {
   std::vector<TensorDesc> describe_outputs(const std::vector<TensorDesc>& inputs) const;
 
   /// The runner's own `shared` buffers, allocated when first asked for. The pointers never change.
-  /// An output whose size depends on the data must be one of these, and takes its shape and memory
-  /// during the job: wait for that before using it.
+  /// A dynamic input needs `set_input_shape` first. A dynamic output takes each job's shape. If
+  /// that depends on the data, the job must be given this buffer, and gives it new memory as it
+  /// runs: wait for the job before any other use.
   const std::vector<TensorBuffer*>& get_inputs();
   const std::vector<TensorBuffer*>& get_outputs();
 
@@ -61,7 +64,8 @@ class TBUF_API Runner {
 
   /// Queues a job, and returns its id and 0. Buffers that do not fit are refused at once. With no
   /// stream, the job comes after all that the library has queued on its buffers; with one, it
-  /// takes its turn there. New shapes wait for earlier jobs first.
+  /// takes its turn there. On a vendor's stream its ops are called now, and this throws their
+  /// errors.
   std::pair<std::uint32_t, int> execute_async(const std::vector<TensorBuffer*>& inputs,
                                               const std::vector<TensorBuffer*>& outputs,
                                               const std::optional<Stream>& stream = {});

@@ -1,0 +1,35 @@
+// Descriptions as the op ABI passes them.
+#pragma once
+
+#include <span>
+
+#include "tbuf/abi/op.h"
+#include "tbuf/types/tensor_desc.h"
+
+namespace tbuf::detail {
+
+/// Points into `desc`, and is good while any copy of that is.
+tbuf_tensor to_abi(const TensorDesc& desc);
+
+/// Checks all that an op could get wrong.
+TensorDesc from_abi(const tbuf_tensor& tensor);
+
+/// A list of descriptions in both forms.
+class AbiTensors {
+ public:
+  AbiTensors() = default;
+  explicit AbiTensors(std::vector<TensorDesc> descs);
+  AbiTensors(AbiTensors&&) = default;
+  AbiTensors& operator=(AbiTensors&&) = default;
+
+  const std::vector<TensorDesc>& descs() const { return descs_; }
+  const tbuf_tensor* const* data() const { return pointers_.data(); }
+  std::size_t size() const { return descs_.size(); }
+
+ private:
+  std::vector<TensorDesc> descs_;
+  std::vector<tbuf_tensor> tensors_;
+  std::vector<const tbuf_tensor*> pointers_;
+};
+
+}  // namespace tbuf::detail
