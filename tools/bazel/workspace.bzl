@@ -3,6 +3,7 @@
 load(":aarch64.bzl", "aarch64_toolchain")
 load(":cuda.bzl", "cuda_toolkit")
 load(":dlpack.bzl", "dlpack_repository")
+load(":engines.bzl", "onnxruntime_repository", "vart_repository")
 load(":offline.bzl", "offline_rule_sets")
 load(":xrt.bzl", "xrt_repository")
 
@@ -11,5 +12,7 @@ def tensorbuf_workspace():
     offline_rule_sets()
     aarch64_toolchain(name = "tbuf_aarch64")
     cuda_toolkit(name = "local_cuda")
+    onnxruntime_repository(name = "tbuf_onnxruntime")
+    vart_repository(name = "tbuf_vart")
     xrt_repository(name = "tbuf_xrt")
     dlpack_repository(name = "tbuf_dlpack")
