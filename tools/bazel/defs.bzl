@@ -31,9 +31,15 @@ def tbuf_headers(name, hdrs, **kwargs):
     )
     native.filegroup(name = name + "_files", srcs = hdrs, visibility = ["//visibility:public"])
 
-def tbuf_plugin(name, linkopts = [], **kwargs):
+def tbuf_plugin(name, linkopts = [], tags = [], **kwargs):
     """A plugin. `name` is libtbuf_backend_NAME.so or libtbuf_op_NAME.so."""
-    tbuf_binary(name = name, linkshared = True, linkopts = linkopts + ["-Wl,-z,nodelete"], **kwargs)
+    tbuf_binary(
+        name = name,
+        linkshared = True,
+        linkopts = linkopts + ["-Wl,-z,nodelete"],
+        tags = tags + ["plugin"],
+        **kwargs
+    )
 
 def plugin_path(plugins):
     """The TBUF_PLUGIN_PATH under which a test finds `plugins`, given as full labels."""

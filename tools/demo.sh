@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Classifies Fashion-MNIST's 10,000 test images on every usable device, or on the one named.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+# shellcheck source=tools/lib/packages.sh
+source tools/lib/packages.sh
+need_demo_tools
+
+# A backend whose SDK is missing drops out of the pattern.
+bazel build --build_tag_filters=plugin //backends/...
+bazel build //examples/classify
+TBUF_PLUGIN_PATH=$(printf '%s:' bazel-bin/backends/*/ bazel-bin/examples/classify)${TBUF_PLUGIN_PATH:-} \
+  bazel-bin/examples/classify/classify examples/classify/pipeline.json "$@"
