@@ -1,0 +1,52 @@
+#!/usr/bin/env bash
+# The run.sh of the folder that tools/gpu_check.sh packs. It prints the log of any check that fails,
+# and ends with a table. Logs are kept in the folder given as its argument, if there is one.
+set -uo pipefail
+
+logs=$(realpath -m "${1:-$(mktemp -d)}")
+mkdir -p "$logs" && cd "$(dirname "$0")" || exit 1
+export LD_LIBRARY_PATH=$PWD/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+export TBUF_DEVICE=cuda:0
+unset TBUF_PLUGIN_PATH
+
+table=()
+status=0
+
+row() { table+=("$(printf '%-12s %s' "$1" "$2")"); }
+
+# check NAME COMMAND...
+check() {
+  local name=$1 log=$logs/$1.log start=$SECONDS skipped
+  shift
+  echo "Running $name" >&2
+  if "$@" >"$log" 2>&1; then
+    skipped=$(sed -n 's/^\[  SKIPPED \] \([0-9]*\) test.*/, \1 skipped/p' "$log")
+    row "$name" "passed in $((SECONDS - start)) s$skipped"
+  else
+    [[ $name == benchmark ]] || tail -n 40 "$log"
+    row "$name" "FAILED: see $log"
+    status=1
+  fi
+}
+
+# sanitize TOOL TESTS
+sanitize() {
+  if command -v compute-sanitizer >/dev/null; then
+    check "$1" compute-sanitizer --tool "$1" --error-exitcode 1 bin/kernels_test --gtest_filter="$2"
+  else
+    row "$1" "skipped: compute-sanitizer is not on the PATH"
+  fi
+}
+
+check kernels bin/kernels_test
+sanitize memcheck '*'
+sanitize racecheck '*Tiles'
+check runtime bin/runtime_test
+check process bin/process_test
+check benchmark bin/benchmark
+
+echo
+cat "$logs/benchmark.log"
+echo
+printf '%s\n' "${table[@]}"
+exit $status

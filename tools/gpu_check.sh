@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# Checks the CUDA backend on a real GPU.
+#
+#   tools/gpu_check.sh              packs a folder and runs it here
+#   tools/gpu_check.sh --pack DIR   only packs. Copy DIR to a machine with a GPU, which needs neither
+#                                   Bazel nor a network, and run DIR/run.sh there.
+set -euo pipefail
+
+if (($# == 2)) && [[ $1 == --pack ]]; then
+  bundle=$(realpath -m "$2")
+  if [[ -e $bundle && -n $(ls -A "$bundle") ]]; then
+    echo "$2 is not empty" >&2
+    exit 1
+  fi
+elif (($# == 0)); then
+  bundle=$(mktemp -d)
+  trap 'rm -rf "$bundle"' EXIT
+else
+  echo "usage: $0 [--pack DIR]" >&2
+  exit 2
+fi
+
+cd "$(dirname "$0")/.."
+# shellcheck source=tools/lib/packages.sh
+source tools/lib/packages.sh
+need_demo_tools
+need_debian libgmock-dev libgtest-dev
+
+# pack FOLDER TARGET...
+pack() {
+  local folder=$bundle/$1 target path
+  shift
+  bazel build "$@"
+  for target in "$@"; do
+    path=${target#//}
+    install -D --strip --target-directory="$folder" "bazel-bin/${path/://}"
+  done
+}
+
+pack lib //:libtbuf.so
+pack lib/tbuf //backends/cuda:libtbuf_backend_cuda.so
+pack bin //tests/backends/cuda:{benchmark,kernels_test,process_test,runtime_test}
+install tests/backends/cuda/run_on_gpu.sh "$bundle/run.sh"
+
+mebibytes=$(du -sm "$bundle" | cut -f1)
+if ((mebibytes >= 50)); then
+  echo "The folder takes $mebibytes MiB, and must stay under 50" >&2
+  exit 1
+fi
+if (($# == 0)); then "$bundle/run.sh"; else echo "Packed $mebibytes MiB. Run $2/run.sh on the GPU."; fi
