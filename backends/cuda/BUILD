@@ -34,6 +34,7 @@ tbuf_library(
 tbuf_library(
     name = "kernel_parts",
     hdrs = [
+        "kernels/aligned.h",
         "kernels/arguments.h",
         "kernels/groups.h",
         "kernels/values.h",
@@ -55,6 +56,7 @@ tbuf_plugin(
     name = "libtbuf_backend_cuda.so",
     srcs = [
         "block_cache.h",
+        "box.h",
         "choice.cc",
         "choice.h",
         "cuda_device.cc",

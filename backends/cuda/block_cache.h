@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <functional>
 #include <mutex>
@@ -24,6 +25,14 @@ class BlockCache {
   BlockCache(std::uint64_t byte_limit, std::function<void(const Block&)> free)
       : byte_limit_(byte_limit), free_(std::move(free)) {
     blocks_.reserve(block_limit);
+  }
+
+  /// What to allocate, so that sizes within an eighth of each other share blocks. With no cache it
+  /// is exact, and a sanitizer sees each byte too many.
+  std::uint64_t block_size(std::uint64_t size) const {
+    if (size > byte_limit_) return size;
+    const std::uint64_t step = std::clamp<std::uint64_t>(std::bit_floor(size) / 8, 256, 2 << 20);
+    return std::max(size, (size + step - 1) / step * step);
   }
 
   /// A block's address, or 0.
@@ -58,7 +67,7 @@ class BlockCache {
   }
 
  private:
-  static constexpr std::size_t block_limit = 64;
+  static constexpr std::size_t block_limit = 256;
 
   template <class Matches>
   void free_if(Matches matches) {

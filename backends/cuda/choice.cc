@@ -1,8 +1,11 @@
 #include "backends/cuda/choice.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 #include <span>
+
+#include "backends/cuda/box.h"
 
 namespace tbuf::cuda {
 namespace {
@@ -46,20 +49,25 @@ bool is_moderate(const convert::Recipe::Scale& stage, tbuf_dtype dtype) {
          std::abs(std::int64_t{stage.zero_point}) <= (width_of(dtype) == 32 ? 0 : 1 << 16);
 }
 
+std::uint32_t sign_bit(tbuf_dtype dtype) {
+  return convert::is_signed_integer(dtype) ? 1U << (width_of(dtype) - 1) : 0;
+}
+
 Arithmetic describe_arithmetic(const tbuf_conversion& step) {
-  const auto sign_bit = [](tbuf_dtype dtype) {
-    return convert::is_signed_integer(dtype) ? 1U << (width_of(dtype) - 1) : 0;
+  const auto is_integer = [](tbuf_dtype dtype) {
+    return !convert::is_float(dtype) && dtype != TBUF_BOOLEAN;
   };
   return {.from_dtype = step.from_dtype,
           .to_dtype = step.to_dtype,
           .from_width = width_of(step.from_dtype),
           .to_width = width_of(step.to_dtype),
           .moves = step.arithmetic == TBUF_ARITHMETIC_MOVE,
+          .from_integers = is_integer(step.from_dtype),
           .normalizes = step.normalize.count != 0,
-          .quantizes = step.quantize.count != 0,
-          .ties_upward = step.quantize.kind == TBUF_QUANTIZATION_FIX_POINT,
-          .from_sign = sign_bit(step.from_dtype),
-          .to_lowest = -static_cast<float>(sign_bit(step.to_dtype))};
+          .to_integers = is_integer(step.to_dtype),
+          .keeps_nan = convert::is_float(step.from_dtype) && convert::is_float(step.to_dtype),
+          .rounding = step.quantize.count != 0 ? step.quantize.kind : TBUF_QUANTIZATION_NONE,
+          .from_sign = sign_bit(step.from_dtype)};
 }
 
 /// False if a scale or a zero point is too extreme for values.h.
@@ -72,109 +80,91 @@ bool fill_channels(const tbuf_conversion& step, int axis, const Arithmetic& how,
     if (!is_moderate(recipe.dequantize, step.from_dtype) ||
         !is_moderate(recipe.quantize, step.to_dtype))
       return false;
-    const float lowest = how.to_lowest - static_cast<float>(recipe.quantize.zero_point);
-    channel = {{how.from_sign + recipe.dequantize.zero_point, recipe.dequantize.scale},
-               {recipe.mean, recipe.factor},
-               {recipe.quantize.scale, 1 / recipe.quantize.scale, lowest, lowest + range}};
+    const float scale = recipe.quantize.scale;
+    const float lowest = -static_cast<float>(sign_bit(step.to_dtype)) -
+                         static_cast<float>(recipe.quantize.zero_point);
+    channel = {
+        {how.from_sign + recipe.dequantize.zero_point, recipe.dequantize.scale},
+        {recipe.mean, recipe.factor},
+        {scale, 1 / scale, lowest * scale, (lowest + range) * scale, recipe.quantize.zero_point}};
     if (axis != no_axis) place = convert::advance(step, place, axis, 1);
   }
   return true;
 }
 
-// ---- Places ----
+// ---- Kernels for whole, aligned groups ----
 
-/// The step's box, from which a kernel takes its inner axes.
-class Box {
- public:
-  struct Axis {
-    std::int64_t size = 1, from = 0, to = 0;  // Strides in elements.
-    std::int32_t channel = 0;
+constexpr Box::Axis one_group{.size = group_size};
+
+std::optional<FastKernel> on_grid(Kernel kernel, const Box& box, const Box::Axis& first,
+                                  const Box::Axis& second, const AlignedArguments& arguments) {
+  if (std::max(first.size, second.size) / group_size > index_limit) return std::nullopt;
+  const std::uint64_t blocks = std::uint64_t{arguments.grid.first.tiles.size.value} *
+                               arguments.grid.second.tiles.size.value * box.outer_count();
+  if (blocks > index_limit) return std::nullopt;
+  return FastKernel{kernel, arguments, blocks};
+}
+
+std::optional<FastKernel> in_runs(Box box) {
+  const Box::Axis run = box.take_last();
+  // Shorter rows would leave most of a block idle.
+  const bool is_long = run.size >= run_groups * group_size / 2 || box.outer_count() == 1;
+  if (run.from != 1 || run.to != 1 || run.channel != 0 || !is_long ||
+      !box.aligns_groups(run.size, run.size))
+    return std::nullopt;
+  return on_grid(Kernel::runs, box, run, one_group,
+                 {box.grid(run, run_groups, one_group, 1, group_size)});
+}
+
+std::optional<FastKernel> in_pixels(Box box) {
+  Box::Axis pixels = box.take_last();
+  Box::Axis channels = box.take_last();
+  const bool to_packed = pixels.size == 3;
+  if (to_packed) std::swap(pixels, channels);
+  const bool from_packed = pixels.from == 3 && std::abs(channels.from) == 1;
+  const bool reversed = from_packed && channels.from < 0;
+  if (reversed) box.move_source(-2);
+  if (channels.size != 3 || pixels.channel != 0 ||
+      (to_packed ? channels.to != 1 || pixels.to != 3 : pixels.to != 1) ||
+      (!from_packed && (pixels.from != 1 || channels.from == 0)) ||
+      !box.aligns_groups(pixels.size | (from_packed ? 0 : channels.from),
+                         pixels.size | (to_packed ? 0 : channels.to))) {
+    return std::nullopt;
+  }
+  const OuterAxes::Axis step = box.in_bytes(channels);
+  return on_grid(Kernel::pixels, box, pixels, one_group,
+                 {.grid = box.grid(pixels, block_patches, one_group, 1, group_size),
+                  .from_step = from_packed ? 0 : step.from,
+                  .to_step = to_packed ? 0 : step.to,
+                  .channel_step = step.channel,
+                  .reversed = reversed});
+}
+
+std::optional<FastKernel> in_squares(Box box) {
+  const Box::Axis second = box.take_last();
+  const std::optional<Box::Axis> first = box.take_source_columns();
+  if (!first || second.to != 1 ||
+      !box.aligns_groups(first->size | second.from, second.size | first->to))
+    return std::nullopt;
+  // As near to square as it can be, unless an axis is shorter than that.
+  constexpr int all_bits = std::countr_zero(block_patches);
+  const auto bits_for = [](std::int64_t size) {
+    return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(size / group_size - 1)));
   };
+  const int across_bits =
+      std::min(bits_for(first->size), std::max(all_bits / 2, all_bits - bits_for(second.size)));
+  const int down_bits = all_bits - across_bits;
+  return on_grid(Kernel::squares, box, *first, second,
+                 {.grid = box.grid(*first, 1 << across_bits, second, 1 << down_bits, group_size),
+                  .from_step = box.in_bytes(second).from,
+                  .to_step = box.in_bytes(*first).to,
+                  .channel_step = first->channel + second.channel,
+                  .channels_run_down = second.channel != 0,
+                  .across_bits = static_cast<std::uint32_t>(across_bits),
+                  .down_bits = static_cast<std::uint32_t>(down_bits)});
+}
 
-  Box(const tbuf_conversion& step, int channel_axis, Address to, Address from)
-      : rank_(step.rank),
-        from_{from, step.from.offset, width_of(step.from_dtype)},
-        to_{to, step.to.offset, width_of(step.to_dtype)} {
-    for (int i = 0; i < rank_; ++i) {
-      axes_[i] = {step.sizes[i], step.from.strides[i], step.to.strides[i],
-                  i == channel_axis ? 1 : 0};
-    }
-  }
-
-  /// The destination's innermost axis that is left, or a lone element.
-  Axis last() const { return rank_ > 0 ? axes_[rank_ - 1] : Axis{}; }
-  Axis take_last() { return rank_ > 0 ? axes_[--rank_] : Axis{}; }
-
-  /// Takes the axis along which the source is contiguous, turned so that the source runs forwards.
-  std::optional<Axis> take_source_columns() {
-    Axis* const found = std::find_if(axes_, axes_ + rank_,
-                                     [](const Axis& axis) { return std::abs(axis.from) == 1; });
-    if (found == axes_ + rank_) return std::nullopt;
-    Axis axis = *found;
-    std::copy(found + 1, axes_ + rank_--, found);
-    if (axis.from > 0) return axis;
-    from_.offset -= axis.size - 1;
-    to_.offset += (axis.size - 1) * axis.to;
-    channel_ += (axis.size - 1) * axis.channel;
-    return Axis{axis.size, 1, -axis.to, -axis.channel};
-  }
-
-  void move_destination(std::int64_t elements) { to_.offset += elements; }
-
-  /// Whether every row begins at an aligned element, and 4-bit rows fill whole bytes. Each pair is
-  /// a side's row length and row stride.
-  bool has_aligned_rows(std::int64_t from_length, std::int64_t from_stride, std::int64_t to_length,
-                        std::int64_t to_stride) const {
-    std::int64_t from_bits = from_.offset | from_length | from_stride;
-    std::int64_t to_bits = to_.offset | to_length | to_stride;
-    for (const Axis& axis : rest()) {
-      from_bits |= axis.from;
-      to_bits |= axis.to;
-    }
-    return from_.aligns(from_bits) && to_.aligns(to_bits);
-  }
-
-  std::int64_t outer_count() const {
-    std::int64_t count = 1;
-    for (const Axis& axis : rest()) count *= axis.size;
-    return count;
-  }
-
-  /// `axis` in steps of `step` elements.
-  OuterAxes::Axis in_bytes(const Axis& axis, std::int64_t step = 1) const {
-    return {Divisor::of(divide_up(axis.size, step)), static_cast<std::int32_t>(axis.channel * step),
-            from_.bytes(axis.from * step), to_.bytes(axis.to * step)};
-  }
-
-  OuterAxes outer() const {
-    OuterAxes outer{
-        {from_.base + from_.bytes(from_.offset), to_.base + to_.bytes(to_.offset), channel_},
-        rank_};
-    for (int i = 0; i < rank_; ++i) outer.axes[i] = in_bytes(axes_[rank_ - 1 - i]);
-    return outer;
-  }
-
- private:
-  struct Side {
-    Address base;
-    std::int64_t offset;
-    int width;
-
-    std::int64_t bytes(std::int64_t elements) const {
-      return width == 4 ? elements / 2 : elements * (width / 8);
-    }
-    bool aligns(std::int64_t offsets) const {
-      return width == 4 ? offsets % 2 == 0 : base % (width / 8) == 0;
-    }
-  };
-
-  std::span<const Axis> rest() const { return {axes_, static_cast<std::size_t>(rank_)}; }
-
-  Axis axes_[TBUF_CONVERSION_MAX_RANK];
-  int rank_;
-  Side from_, to_;
-  std::uint32_t channel_ = 0;
-};
+// ---- Kernels for any alignment ----
 
 std::optional<FastKernel> in_rows(Box box) {
   const Box::Axis columns = box.take_last();
@@ -187,7 +177,7 @@ std::optional<FastKernel> in_rows(Box box) {
   const std::uint64_t row_groups = divide_up(length, group_size);
   const std::uint64_t groups = row_groups * box.outer_count();
   if (groups > index_limit || (mixed && length > index_limit) ||
-      !box.has_aligned_rows(length, 0, length, 0)) {
+      !box.aligns_elements(length, length)) {
     return std::nullopt;
   }
   const RowArguments arguments{.group_count = static_cast<std::uint32_t>(groups),
@@ -195,7 +185,8 @@ std::optional<FastKernel> in_rows(Box box) {
                                .last_group_count = static_cast<int>((length - 1) % group_size + 1),
                                .channels = Divisor::of(mixed ? columns.size : 1),
                                .outer = box.outer()};
-  return FastKernel{arguments, divide_up(groups, block_groups), mixed};
+  return FastKernel{mixed ? Kernel::mixed_rows : Kernel::rows, arguments,
+                    divide_up(groups, block_groups)};
 }
 
 std::optional<FastKernel> in_tiles(Box box) {
@@ -233,38 +224,54 @@ std::optional<FastKernel> in_tiles(Box box) {
       divide_up(first.size, first_tile) * divide_up(second.size, second_tile) * box.outer_count();
   if (std::max<std::uint64_t>({blocks, std::uint64_t(first.size), std::uint64_t(second.size)}) >
           index_limit ||
-      !box.has_aligned_rows(first.size, second.from, to_columns.size, to_rows.to)) {
+      !box.aligns_elements(first.size | second.from, to_columns.size | to_rows.to)) {
     return std::nullopt;
   }
 
   const auto from_pitch = static_cast<std::int32_t>(pitch(first_tile, from_touches));
   const std::int64_t to_pitch = pitch(mirrors ? first_tile : second_tile, to_touches);
   TileArguments arguments{
-      .first = {std::uint32_t(first.size), std::uint32_t(first_tile),
-                box.in_bytes(first, first_tile)},
-      .second = {std::uint32_t(second.size), std::uint32_t(second_tile),
-                 box.in_bytes(second, second_tile)},
+      .grid = box.grid(first, first_tile, second, second_tile, 1),
       .from = {true, from_touches, Divisor::of(from_pitch), box.in_bytes(second).from},
       .to = {mirrors, to_touches, Divisor::of(to_pitch), box.in_bytes(to_rows).to},
       .slot_origin = mirrors ? static_cast<std::int32_t>(first.size - 1) : 0,
       .slot_per_row = mirrors ? from_pitch : 1,
       .slot_per_column = mirrors ? -1 : from_pitch,
       .channel_per_row = to_rows.channel,
-      .channel_per_column = mirrors ? -first.channel : second.channel,
-      .outer = box.outer()};
-  if (mirrors) arguments.outer.origin.channel = 0;  // The destination's columns run forwards.
-  return FastKernel{arguments, blocks, to_pitch % group_size != 0 || to_columns.channel != 0};
+      .channel_per_column = mirrors ? -first.channel : second.channel};
+  if (mirrors) arguments.grid.outer.origin.channel = 0;  // The destination's columns run forwards.
+  const bool mixed = to_pitch % group_size != 0 || to_columns.channel != 0;
+  return FastKernel{mixed ? Kernel::mixed_tiles : Kernel::tiles, arguments, blocks};
 }
 
 }  // namespace
+
+std::optional<WideArguments> as_wide_cast(const tbuf_conversion& step, Address to, Address from) {
+  const auto is_between = [&](tbuf_dtype one, tbuf_dtype other) {
+    return std::minmax(step.from_dtype, step.to_dtype) == std::minmax(one, other);
+  };
+  const int from_size = width_of(step.from_dtype) / 8;
+  const int to_size = width_of(step.to_dtype) / 8;
+  const WideArguments arguments{from + step.from.offset * from_size, to + step.to.offset * to_size,
+                                static_cast<std::uint64_t>(step.sizes[0] / 2), step.from_dtype};
+  const bool fits =
+      step.arithmetic == TBUF_ARITHMETIC_CAST &&
+      (is_between(TBUF_FLOAT32, TBUF_FLOAT64) || is_between(TBUF_INT32, TBUF_INT64)) &&
+      step.rank == 1 && step.from.strides[0] == 1 && step.to.strides[0] == 1 &&
+      step.sizes[0] % 2 == 0 && arguments.from % (2 * from_size) == 0 &&
+      arguments.to % (2 * to_size) == 0;
+  return fits ? std::optional(arguments) : std::nullopt;
+}
 
 std::optional<FastKernel> choose_fast_kernel(const tbuf_conversion& step, Address to,
                                              Address from) {
   const std::optional<int> channel_axis = find_channel_axis(step);
   if (!float32_serves(step) || !channel_axis) return std::nullopt;
   const Box box(step, *channel_axis, to, from);
-  std::optional<FastKernel> kernel = in_rows(box);
-  if (!kernel) kernel = in_tiles(box);
+  std::optional<FastKernel> kernel;
+  for (const auto choose : {in_runs, in_pixels, in_squares, in_rows, in_tiles}) {
+    if (!kernel) kernel = choose(box);
+  }
   if (!kernel) return std::nullopt;
 
   Arithmetic& how = std::visit([](auto& arguments) -> Arithmetic& { return arguments.arithmetic; },

@@ -58,9 +58,9 @@ inline CUdeviceptr address_of(const void* host) { return reinterpret_cast<CUdevi
 struct PointerInfo {
   explicit PointerInfo(CUdeviceptr address);
 
-  /// Whether the allocation reaches that far from `address`, which lies in it.
+  /// Whether the allocation has all those bytes.
   bool holds(CUdeviceptr address, std::uint64_t bytes) const {
-    return bytes <= size - (address - base);
+    return address - base <= size && bytes <= size - (address - base);
   }
 
   unsigned type = 0;  ///< A CUmemorytype.

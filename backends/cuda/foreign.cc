@@ -11,9 +11,10 @@ using plugin::fail;
 using plugin::Hex;
 
 struct Registration {
-  explicit Registration(const Gpu& gpu) : context(gpu) {}
+  Registration(const Gpu& gpu, std::uint64_t size) : context(gpu), size(size) {}
 
   Context context;  // Its end would undo the registration.
+  std::uint64_t size;
   unsigned pins = 1;
 };
 
@@ -70,16 +71,18 @@ HostPin::HostPin(const Context& context, void* host, std::uint64_t size) {
     fail(ErrorCode::invalid_argument, Hex{address},
          " was given as host memory, and is a GPU's; wrap it with wrap_device");
   }
-  if (info.type == CU_MEMORYTYPE_HOST && info.holds(address, size)) {
-    if (const auto ours = by_base.find(info.base); ours != by_base.end()) {
-      ++ours->second.pins;
-      base_ = info.base;
+  if (auto ours = by_base.upper_bound(address); ours != by_base.begin()) {
+    auto& [base, registration] = *--ours;
+    if (address + size <= base + registration.size) {
+      ++registration.pins;
+      base_ = base;
+      return;
     }
-    return;
   }
+  if (info.type == CU_MEMORYTYPE_HOST && info.holds(address, size)) return;
 
   CUresult result = CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
-  if (const auto [entry, is_new] = by_base.try_emplace(address, context.gpu()); is_new) {
+  if (const auto [entry, is_new] = by_base.try_emplace(address, context.gpu(), size); is_new) {
     result = driver().cuMemHostRegister(host, size,
                                         CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
     if (result != CUDA_SUCCESS) by_base.erase(entry);

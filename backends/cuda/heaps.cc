@@ -3,18 +3,14 @@
 #include <unistd.h>
 
 namespace tbuf::cuda {
-namespace {
 
 using plugin::concat;
 using plugin::fail;
 
-/// Sizes that differ by less than the alignment share blocks.
-std::uint64_t block_size(std::uint64_t size) { return std::max(size, (size + 255) / 256 * 256); }
-
-}  // namespace
-
 DeviceHeap::DeviceHeap(const Context& context, std::uint64_t cache_size)
-    : context_(context), cache_(cache_size, [this](const auto& block) { free(block); }) {
+    : context_(context),
+      total_memory_(context.gpu().total_memory()),
+      cache_(cache_size, [this](const auto& block) { free(block); }) {
   if (context.gpu().attribute(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED) == 0) return;
   const Current current(context_);
   try {
@@ -52,7 +48,7 @@ void DeviceHeap::destroy() noexcept {
 }
 
 CUdeviceptr DeviceHeap::allocate(std::uint64_t size, const StreamState* stream) {
-  const std::uint64_t rounded = block_size(size);
+  const std::uint64_t rounded = cache_.block_size(size);
   CUdeviceptr address = cache_.take(rounded, stream);
   if (address != 0) return address;
 
@@ -79,7 +75,7 @@ CUdeviceptr DeviceHeap::allocate(std::uint64_t size, const StreamState* stream) 
 
 CUresult DeviceHeap::try_allocate(CUdeviceptr& address, std::uint64_t size,
                                   const StreamState* stream) {
-  if (size > context_.gpu().total_memory()) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (size > total_memory_) return CUDA_ERROR_OUT_OF_MEMORY;
   if (pool_ == nullptr) return driver().cuMemAlloc(&address, size);
   CUresult result = driver().cuMemAllocFromPoolAsync(&address, size, pool_,
                                                      stream != nullptr ? stream->handle : idle_);
@@ -91,7 +87,7 @@ CUresult DeviceHeap::try_allocate(CUdeviceptr& address, std::uint64_t size,
 }
 
 void DeviceHeap::release(CUdeviceptr address, std::uint64_t size, const StreamState* stream) {
-  cache_.put({address, block_size(size), stream});
+  cache_.put({address, cache_.block_size(size), stream});
 }
 
 void DeviceHeap::free(const BlockCache::Block& block) const noexcept {
@@ -120,7 +116,7 @@ PinnedHeap::PinnedHeap(const Context& context, std::uint64_t cache_size)
       }) {}
 
 void* PinnedHeap::allocate(std::uint64_t size) {
-  const std::uint64_t rounded = block_size(size);
+  const std::uint64_t rounded = cache_.block_size(size);
   void* host = reinterpret_cast<void*>(cache_.take(rounded, nullptr));
   if (host != nullptr) return host;
 
@@ -141,7 +137,7 @@ void* PinnedHeap::allocate(std::uint64_t size) {
 }
 
 void PinnedHeap::release(void* host, std::uint64_t size) {
-  cache_.put({address_of(host), block_size(size), nullptr});
+  cache_.put({address_of(host), cache_.block_size(size), nullptr});
 }
 
 }  // namespace tbuf::cuda

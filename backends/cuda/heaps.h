@@ -35,6 +35,7 @@ class DeviceHeap {
   void free(const BlockCache::Block& block) const noexcept;
 
   const Context& context_;
+  const std::uint64_t total_memory_;
   CUmemoryPool pool_ = nullptr;  // Null on a GPU without pools, where freeing waits for all work.
   CUstream idle_ = nullptr;      // Holds only allocations and frees, so waiting for it is free.
   BlockCache cache_;

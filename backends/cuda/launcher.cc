@@ -26,6 +26,9 @@ void Launcher::put(CUdeviceptr to, const void* words, std::uint64_t size, CUstre
 
 void Launcher::convert(const tbuf_conversion& step, CUdeviceptr to, CUdeviceptr from,
                        Scratch& scratch, CUstream stream) const {
+  if (const std::optional<WideArguments> wide = as_wide_cast(step, to, from)) {
+    return launch(wide_, divide_up(wide->pairs, wide_block_pairs), &*wide, stream);
+  }
   std::optional<FastKernel> fast = choose_fast_kernel(step, to, from);
   if (!fast) return convert_general(step, to, from, scratch, stream);
   CUdeviceptr table = 0;
@@ -33,13 +36,11 @@ void Launcher::convert(const tbuf_conversion& step, CUdeviceptr to, CUdeviceptr 
     table = scratch.allocate(size);
     put(table, fast->table.data(), size, stream);
   }
-  const auto start = [&](auto& arguments, CUfunction plain, CUfunction mixed) {
+  const auto start = [&](auto& arguments) {
     arguments.arithmetic.table = table;
-    launch(fast->mixed ? mixed : plain, fast->blocks, &arguments, stream);
+    launch(fast_[static_cast<int>(fast->kernel)], fast->blocks, &arguments, stream);
   };
-  if (auto* rows = std::get_if<RowArguments>(&fast->arguments))
-    return start(*rows, rows_, mixed_rows_);
-  start(std::get<TileArguments>(fast->arguments), tiles_, mixed_tiles_);
+  std::visit(start, fast->arguments);
 }
 
 void Launcher::convert_general(const tbuf_conversion& step, CUdeviceptr to, CUdeviceptr from,

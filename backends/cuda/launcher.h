@@ -1,6 +1,6 @@
 #pragma once
 
-#include <span>
+#include <array>
 
 #include "backends/cuda/heaps.h"
 #include "backends/cuda/module.h"
@@ -49,10 +49,13 @@ class Launcher {
   CUfunction fill_ = module_.find("tbuf_fill");
   CUfunction put_ = module_.find("tbuf_put");
   CUfunction general_ = module_.find("tbuf_convert_general");
-  CUfunction rows_ = module_.find("tbuf_convert_rows");
-  CUfunction mixed_rows_ = module_.find("tbuf_convert_mixed_rows");
-  CUfunction tiles_ = module_.find("tbuf_convert_tiles");
-  CUfunction mixed_tiles_ = module_.find("tbuf_convert_mixed_tiles");
+  CUfunction wide_ = module_.find("tbuf_cast_wide");
+  // In the order of choice.h's Kernel.
+  std::array<CUfunction, 7> fast_{
+      module_.find("tbuf_convert_runs"),       module_.find("tbuf_convert_pixels"),
+      module_.find("tbuf_convert_squares"),    module_.find("tbuf_convert_rows"),
+      module_.find("tbuf_convert_mixed_rows"), module_.find("tbuf_convert_tiles"),
+      module_.find("tbuf_convert_mixed_tiles")};
 };
 
 }  // namespace tbuf::cuda

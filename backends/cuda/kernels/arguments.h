@@ -44,10 +44,20 @@ struct GeneralArguments {
   tbuf_conversion step;
 };
 
+// ---- Contiguous casts between 64 bits and 32 ----
+
+inline constexpr unsigned wide_block_pairs = block_threads * 4;
+
+struct WideArguments {
+  Address from, to;
+  std::uint64_t pairs;
+  tbuf_dtype from_dtype;
+};
+
 // ---- The common steps, four neighbouring elements at a time ----
 
-inline constexpr unsigned group_size = 4;
-inline constexpr unsigned thread_groups = 4;
+inline constexpr int group_size = 4;
+inline constexpr int thread_groups = 4;
 inline constexpr unsigned block_groups = block_threads * thread_groups;
 inline constexpr unsigned block_elements = block_groups * group_size;
 
@@ -81,7 +91,8 @@ struct Channel {
   } normalize;
   struct alignas(16) Quantize {
     float scale, reciprocal;
-    float lowest, highest;  ///< The destination's limits, less the zero point.
+    float lowest, highest;  ///< The real numbers at the destination's limits.
+    std::int32_t zero_point;
   } quantize;
 };
 
@@ -93,9 +104,10 @@ struct Arithmetic {
 
   tbuf_dtype from_dtype, to_dtype;
   int from_width, to_width;
-  bool moves, normalizes, quantizes, ties_upward;
+  bool moves, from_integers, normalizes, to_integers;
+  bool keeps_nan;  ///< Both dtypes are floats.
+  tbuf_quantization_kind rounding;
   std::uint32_t from_sign;  ///< The sign bit of a signed integer, else 0.
-  float to_lowest;
   std::uint32_t last_channel;
   Address table;  ///< Of the channels, if they are too many to be inline.
   Channel channels[inline_channels];
@@ -133,6 +145,53 @@ struct OuterAxes {
   Axis axes[TBUF_CONVERSION_MAX_RANK];
 };
 
+struct Tile {
+  Origin origin;
+  int first_size, second_size;
+};
+
+/// Gives each block a tile of two axes. The source's columns run along the first.
+struct Grid {
+  struct Axis {
+    std::uint32_t size, tile_size;
+    OuterAxes::Axis tiles;
+  };
+
+  TBUF_PORTABLE Tile tile(std::uint32_t block) const {
+    const std::uint32_t across = first.tiles.size.split(block);
+    const std::uint32_t down = second.tiles.size.split(block);
+    Origin origin = outer.locate(block);
+    const auto enter = [&](const Axis& axis, std::uint32_t position) {
+      axis.tiles.advance(origin, position);
+      const std::uint32_t left = axis.size - position * axis.tile_size;
+      return static_cast<int>(left < axis.tile_size ? left : axis.tile_size);
+    };
+    const int first_size = enter(first, across);
+    const int second_size = enter(second, down);
+    return {origin, first_size, second_size};
+  }
+
+  Axis first, second;
+  OuterAxes outer;
+};
+
+/// A patch is the groups that a thread rearranges among themselves.
+inline constexpr int thread_patches = 1;
+inline constexpr unsigned block_patches = block_threads * thread_patches;
+inline constexpr unsigned run_groups = block_patches * 4;
+
+/// For the kernels of aligned.h.
+struct AlignedArguments {
+  Grid grid;
+  /// From one plane or row of a patch to the next, in bytes. 0 on a side that has packed pixels.
+  std::int64_t from_step, to_step;
+  std::int32_t channel_step;
+  bool reversed;                         ///< The source's packed pixels are.
+  bool channels_run_down;                ///< Along the grid's second axis.
+  std::uint32_t across_bits, down_bits;  ///< A tile of squares is this power of two each way.
+  Arithmetic arithmetic;
+};
+
 /// Rows that are contiguous on both sides.
 struct RowArguments {
   std::uint32_t group_count;
@@ -153,16 +212,10 @@ struct TileArguments {
     std::int64_t row_bytes;
   };
 
-  struct Axis {
-    std::uint32_t size, tile_size;
-    OuterAxes::Axis tiles;
-  };
-
-  Axis first, second;  ///< The source's columns are the first.
+  Grid grid;
   Side from, to;
   /// From the destination's rows and columns to the source's order in the tile, and to channels.
   std::int32_t slot_origin, slot_per_row, slot_per_column, channel_per_row, channel_per_column;
-  OuterAxes outer;
   Arithmetic arithmetic;
 };
 

@@ -19,6 +19,8 @@ namespace tbuf::cuda {
 using Address = std::uint64_t;
 
 inline constexpr unsigned block_threads = 256;
+/// The compiler keeps to the registers that let so many blocks share a multiprocessor.
+inline constexpr unsigned resident_blocks = 4;
 inline constexpr std::uint64_t max_blocks = INT32_MAX;
 
 constexpr std::uint64_t divide_up(std::uint64_t count, std::uint64_t each) {
@@ -38,10 +40,11 @@ struct alignas(sizeof(T) * count) Vector {
 #define TBUF_UNROLL _Pragma("unroll")
 #define TBUF_NO_UNROLL _Pragma("unroll 1")
 
-#define TBUF_EXPORT_KERNEL(name, function, Arguments)                             \
-  extern "C" __global__ __launch_bounds__(::tbuf::cuda::block_threads) void name( \
-      const __grid_constant__ Arguments arguments) {                              \
-    function(arguments, ::tbuf::cuda::Block{blockIdx.x});                         \
+#define TBUF_EXPORT_KERNEL(name, function, Arguments)                                         \
+  extern "C" __global__ __launch_bounds__(                                                    \
+      ::tbuf::cuda::block_threads,                                                            \
+      ::tbuf::cuda::resident_blocks) void name(const __grid_constant__ Arguments arguments) { \
+    function(arguments, ::tbuf::cuda::Block{blockIdx.x});                                     \
   }
 
 template <class T>
@@ -105,6 +108,19 @@ const T* array_at(Address address, std::size_t count) {
 }
 
 #endif
+
+/// Each hexadecimal digit of `which` picks one of the eight bytes of `low` and `high`.
+TBUF_ON_GPU std::uint32_t pick_bytes(std::uint32_t low, std::uint32_t high, std::uint32_t which) {
+#ifdef __CUDACC__
+  return __byte_perm(low, high, which);
+#else
+  const auto byte = [&](int digit) {
+    const std::uint64_t all = std::uint64_t{high} << 32 | low;
+    return static_cast<std::uint32_t>(all >> 8 * (which >> 4 * digit & 7) & 0xFF) << 8 * digit;
+  };
+  return byte(0) | byte(1) | byte(2) | byte(3);
+#endif
+}
 
 struct Block {
   std::uint32_t index;

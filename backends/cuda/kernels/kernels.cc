@@ -1,7 +1,7 @@
 // The backend's kernels. choice.cc decides which one takes a step of a converting copy.
 #include <algorithm>
 
-#include "backends/cuda/kernels/values.h"
+#include "backends/cuda/kernels/aligned.h"
 
 namespace tbuf::cuda {
 namespace {
@@ -101,16 +101,16 @@ TBUF_ON_GPU void convert_general(const GeneralArguments& arguments, Block block)
   });
 }
 
-// ---- Rows ----
+// ---- Rows of any length and alignment ----
 
 template <bool mixed>
 TBUF_ON_GPU void convert_in_rows(const RowArguments& arguments, Block block) {
   const Arithmetic& how = arguments.arithmetic;
   block.each_thread([&](unsigned thread) {
-    PerGroup<Group> from;
-    PerGroup<Group> to;
-    PerElement<std::uint32_t> channels;
-    each_group([&](int g) {
+    Group from[thread_groups];
+    Group to[thread_groups];
+    Elements<thread_groups> channels;
+    each_group<thread_groups>([&](int g) {
       const std::uint32_t index = block.index * block_groups + g * block_threads + thread;
       std::uint32_t row = index;
       const std::uint32_t group = arguments.row_groups.split(row);
@@ -124,29 +124,28 @@ TBUF_ON_GPU void convert_in_rows(const RowArguments& arguments, Block block) {
       channels[g][0] = mixed ? arguments.channels.split(column) : origin.channel;
     });
     if constexpr (mixed) {
-      each_element([&](int g, int e) {
+      each_element<thread_groups>([&](int g, int e) {
         if (e > 0)
           channels[g][e] = channels[g][e - 1] == how.last_channel ? 0 : channels[g][e - 1] + 1;
       });
     }
-    PerElement<std::uint32_t> bits;
-    with_access(how.from_width, [&](auto access) { access.read(from, bits); });
-    Values<mixed>(how, channels).convert(bits);
-    with_access(how.to_width, [&](auto access) { access.write(to, bits); });
+    Elements<thread_groups> bits;
+    with_access(how.from_width, [&](auto access) { access.read(bits, from); });
+    convert_values(how, bits, [&](int g, int e) { return channels[g][mixed ? e : 0]; });
+    with_access(how.to_width, [&](auto access) { access.write(bits, to); });
   });
 }
 
-// ---- Tiles ----
+// ---- Tiles of any shape and alignment ----
 
 /// One side of one tile.
 struct TileSide {
-  TBUF_ON_GPU TileSide(const TileArguments::Side& side, Address origin, int width, int first_size,
-                       int second_size)
+  TBUF_ON_GPU TileSide(const TileArguments::Side& side, Address origin, int width, const Tile& tile)
       : side(side),
         origin(origin),
         width(width),
-        rows(side.columns_are_first_axis ? second_size : first_size),
-        columns(side.columns_are_first_axis ? first_size : second_size) {}
+        rows(side.columns_are_first_axis ? tile.second_size : tile.first_size),
+        columns(side.columns_are_first_axis ? tile.first_size : tile.second_size) {}
 
   /// The group that begins at `slot` in this side's order, and its row and column.
   TBUF_ON_GPU Group group_at(std::uint32_t slot, std::uint32_t& row, std::uint32_t& column) const {
@@ -173,38 +172,31 @@ TBUF_ON_GPU std::uint32_t first_slot(int group, unsigned thread) {
 
 template <bool mixed>
 TBUF_ON_GPU void convert_in_tiles(const TileArguments& arguments, Block block) {
-  TBUF_BLOCK_SHARED std::uint32_t tile[block_elements + block_elements / 32];
+  TBUF_BLOCK_SHARED std::uint32_t staged[block_elements + block_elements / 32];
   const Arithmetic& how = arguments.arithmetic;
-  std::uint32_t index = block.index;
-  const std::uint32_t across = arguments.first.tiles.size.split(index);
-  const std::uint32_t down = arguments.second.tiles.size.split(index);
-  Origin origin = arguments.outer.locate(index);
-  const auto enter = [&](const TileArguments::Axis& axis, std::uint32_t position) {
-    axis.tiles.advance(origin, position);
-    return static_cast<int>(std::min(axis.tile_size, axis.size - position * axis.tile_size));
-  };
-  const int first_size = enter(arguments.first, across);
-  const int second_size = enter(arguments.second, down);
+  const Tile tile = arguments.grid.tile(block.index);
 
   block.each_thread([&](unsigned thread) {
-    const TileSide side(arguments.from, origin.from, how.from_width, first_size, second_size);
-    PerGroup<Group> from;
-    PerElement<std::uint32_t> bits;
+    const TileSide side(arguments.from, tile.origin.from, how.from_width, tile);
+    Group from[thread_groups];
+    Elements<thread_groups> bits;
     std::uint32_t row = 0;
     std::uint32_t column = 0;
-    each_group([&](int g) { from[g] = side.group_at(first_slot(g, thread), row, column); });
-    with_access(how.from_width, [&](auto access) { access.read(from, bits); });
-    each_element([&](int g, int e) { tile[padded(first_slot(g, thread)) + e] = bits[g][e]; });
+    each_group<thread_groups>(
+        [&](int g) { from[g] = side.group_at(first_slot(g, thread), row, column); });
+    with_access(how.from_width, [&](auto access) { access.read(bits, from); });
+    each_element<thread_groups>(
+        [&](int g, int e) { staged[padded(first_slot(g, thread)) + e] = bits[g][e]; });
   });
   block.barrier();
   block.each_thread([&](unsigned thread) {
-    const TileSide side(arguments.to, origin.to, how.to_width, first_size, second_size);
-    PerGroup<Group> to;
-    PerElement<std::uint32_t> bits;
-    PerElement<std::uint32_t> channels;
+    const TileSide side(arguments.to, tile.origin.to, how.to_width, tile);
+    Group to[thread_groups];
+    Elements<thread_groups> bits;
+    Elements<thread_groups> channels;
     std::uint32_t row = 0;
     std::uint32_t column = 0;
-    each_element([&](int g, int e) {
+    each_element<thread_groups>([&](int g, int e) {
       if (e == 0) {
         to[g] = side.group_at(first_slot(g, thread), row, column);
       } else if (++column == arguments.to.pitch.value && mixed) {
@@ -214,12 +206,13 @@ TBUF_ON_GPU void convert_in_tiles(const TileArguments& arguments, Block block) {
       // Elements that do not exist are converted too, so their slots and channels must be in range.
       const std::uint32_t slot =
           arguments.slot_origin + row * arguments.slot_per_row + column * arguments.slot_per_column;
-      bits[g][e] = tile[padded(slot % block_elements)];
-      channels[g][e] = std::min(how.last_channel, origin.channel + row * arguments.channel_per_row +
-                                                      column * arguments.channel_per_column);
+      bits[g][e] = staged[padded(slot % block_elements)];
+      channels[g][e] =
+          std::min(how.last_channel, tile.origin.channel + row * arguments.channel_per_row +
+                                         column * arguments.channel_per_column);
     });
-    Values<mixed>(how, channels).convert(bits);
-    with_access(how.to_width, [&](auto access) { access.write(to, bits); });
+    convert_values(how, bits, [&](int g, int e) { return channels[g][mixed ? e : 0]; });
+    with_access(how.to_width, [&](auto access) { access.write(bits, to); });
   });
 }
 
@@ -228,6 +221,10 @@ TBUF_ON_GPU void convert_in_tiles(const TileArguments& arguments, Block block) {
 TBUF_EXPORT_KERNEL(tbuf_fill, fill, FillArguments)
 TBUF_EXPORT_KERNEL(tbuf_put, put, PutArguments)
 TBUF_EXPORT_KERNEL(tbuf_convert_general, convert_general, GeneralArguments)
+TBUF_EXPORT_KERNEL(tbuf_cast_wide, cast_wide, WideArguments)
+TBUF_EXPORT_KERNEL(tbuf_convert_runs, convert_runs, AlignedArguments)
+TBUF_EXPORT_KERNEL(tbuf_convert_pixels, convert_pixels, AlignedArguments)
+TBUF_EXPORT_KERNEL(tbuf_convert_squares, convert_squares, AlignedArguments)
 TBUF_EXPORT_KERNEL(tbuf_convert_rows, convert_in_rows<false>, RowArguments)
 TBUF_EXPORT_KERNEL(tbuf_convert_mixed_rows, convert_in_rows<true>, RowArguments)
 TBUF_EXPORT_KERNEL(tbuf_convert_tiles, convert_in_tiles<false>, TileArguments)

@@ -14,6 +14,7 @@ on_cuda_double(
     deps = [
         "//:tbuf",
         "//backends/cuda:interop",
+        "//tests/conformance:conforms",
         "//tests/doubles/cuda:control",
     ],
 )

@@ -118,7 +118,7 @@ class Kernels : public testing::Test {
                 pick(3) == 0 ? pick(4) : 0);
   }
 
-  Device gpu_ = Device::open("cuda:0");
+  Device gpu_ = Device::open("cuda:0?cache=0");  // So that allocations end where tensors do.
   std::mt19937 random_{2024};
 };
 
@@ -139,6 +139,19 @@ TEST_F(Kernels, ShapesRoundTheEdgesOfTiles) {
     for (int round = 0; round < 24 && !HasFailure(); ++round) {
       const std::int64_t width = std::array{1, 3, 16, 63, 64, 65, 100}[pick(7)];
       const std::int64_t height = 1 + pick(static_cast<int>(1 + 12000 / (channels * width)));
+      const DType from = dtypes[pick(5)];
+      expect_same_at_random({1 + pick(2), channels, height, width}, from,
+                            pick(4) == 0 ? from : dtypes[pick(5)]);
+    }
+  }
+}
+
+TEST_F(Kernels, AlignedShapesRoundTheEdgesOfTiles) {
+  const DType dtypes[] = {DType::float32, DType::uint8, DType::int8, DType::float16, DType::int4};
+  for (const std::int64_t channels : {3, 3, 3, 4, 8, 20, 64, 68, 132, 520}) {
+    for (int round = 0; round < 24 && !HasFailure(); ++round) {
+      const std::int64_t width = std::array{4, 16, 60, 64, 68}[pick(5)];
+      const std::int64_t height = 1 + pick(static_cast<int>(1 + 30000 / (channels * width)));
       const DType from = dtypes[pick(5)];
       expect_same_at_random({1 + pick(2), channels, height, width}, from,
                             pick(4) == 0 ? from : dtypes[pick(5)]);

@@ -3,6 +3,7 @@
 
 #include "tbuf/interop/cuda.hpp"
 #include "tests/backends/cuda/double_fixture.h"
+#include "tests/conformance/conforms.h"
 
 namespace tbuf {
 namespace {
@@ -185,26 +186,57 @@ TEST_F(Memory, TheNarrowerSideOfAConversionCrossesTheBus) {
 
 TEST_F(Memory, CommonConversionsTakeTheFastKernels) {
   const Device device = Device::open("cuda:0");
-  const auto tensor = [&](DType dtype, const std::string& layout) {
-    const std::vector<std::int64_t> shape = layout == "NCHW"
-                                                ? std::vector<std::int64_t>{2, 3, 9, 8}
-                                                : std::vector<std::int64_t>{2, 9, 8, 3};
-    return TensorBuffer::create(TensorDesc("t", shape, dtype).with_layout(layout), device,
-                                MemoryKind::device);
+  struct Case {
+    const char* kernel;
+    std::int64_t channels, pixels;
+    std::string from, to;
+    bool reversed = false;
+    DType dtype = DType::float16;
   };
-  const auto expect = [&](const char* kernel, const char* from, const char* to, bool reverse,
-                          DType dtype) {
-    const Counted launches(kernel);
-    TensorBuffer::copy_tensor_buffer(tensor(DType::uint8, from).get(), tensor(dtype, to).get(),
-                                     {.mean = {1, 2, 3}, .reverse_channels = reverse});
-    EXPECT_EQ(*launches, 1U) << kernel;
-  };
-  expect("tbuf_convert_rows", "NCHW", "NCHW", true, DType::float16);
-  expect("tbuf_convert_mixed_rows", "NHWC", "NHWC", false, DType::float32);
-  expect("tbuf_convert_tiles", "NHWC", "NCHW", true, DType::float32);
-  expect("tbuf_convert_mixed_tiles", "NCHW", "NHWC", false, DType::int8);
-  expect("tbuf_convert_mixed_tiles", "NHWC", "NHWC", true, DType::int8);
-  expect("tbuf_convert_general", "NHWC", "NCHW", false, DType::float64);
+  for (const Case& each :
+       std::vector<Case>{{"tbuf_convert_runs", 3, 4096, "NCW", "NCW", true},
+                         {"tbuf_convert_pixels", 3, 72, "NWC", "NCW", true},
+                         {"tbuf_convert_pixels", 3, 72, "NCW", "NWC", true},
+                         {"tbuf_convert_pixels", 3, 72, "NWC", "NWC", true},
+                         {"tbuf_convert_pixels", 3, 72, "NWC", "NWC"},
+                         {"tbuf_convert_squares", 4, 72, "NWC", "NCW", true},
+                         {"tbuf_convert_squares", 64, 72, "NCW", "NWC"},
+                         {"tbuf_convert_rows", 3, 71, "NCW", "NCW", true},
+                         {"tbuf_convert_mixed_rows", 3, 71, "NWC", "NWC"},
+                         {"tbuf_convert_tiles", 3, 71, "NWC", "NCW", true},
+                         {"tbuf_convert_mixed_tiles", 3, 71, "NCW", "NWC"},
+                         {"tbuf_convert_mixed_tiles", 3, 71, "NWC", "NWC", true},
+                         {"tbuf_convert_general", 3, 72, "NWC", "NCW", false, DType::float64}}) {
+    const auto tensor = [&](DType dtype, const std::string& layout) {
+      std::vector<std::int64_t> shape{2, each.channels, each.pixels};
+      if (layout == "NWC") std::swap(shape[1], shape[2]);
+      return TensorBuffer::create(TensorDesc("t", shape, dtype).with_layout(layout), device,
+                                  MemoryKind::device);
+    };
+    CopyOptions options{.mean = std::vector<float>(each.channels),
+                        .reverse_channels = each.reversed};
+    options.mean[0] = 1;
+    const Counted launches(each.kernel);
+    TensorBuffer::copy_tensor_buffer(tensor(DType::uint8, each.from).get(),
+                                     tensor(each.dtype, each.to).get(), options);
+    EXPECT_EQ(*launches, 1U) << each.kernel << ": " << each.from << " to " << each.to;
+  }
+  const Counted launches("tbuf_cast_wide");
+  TensorBuffer::copy_tensor_buffer(
+      TensorBuffer::create(bytes(8).with_dtype(DType::int64), device).get(),
+      TensorBuffer::create(bytes(8).with_dtype(DType::int32), device).get());
+  EXPECT_EQ(*launches, 1U);
+}
+
+TEST_F(Memory, EveryKindOfMachineConforms) {
+  const std::vector<std::string> descriptors{"dma-buf", "memfd"};
+  for (const cuda_double::Machine& machine :
+       {cuda_double::Machine{}, {.gpus = 1, .integrated = true}, {.has_pools = false}}) {
+    cuda_double::set_machine(machine);
+    EXPECT_TRUE(conformance::conforms(Device::open("cuda:" + std::to_string(machine.gpus - 1)),
+                                      descriptors));
+  }
+  EXPECT_TRUE(conformance::conforms(Device::open("cuda:0?cache=0&pool=16M"), descriptors));
 }
 
 }  // namespace
