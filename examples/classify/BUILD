@@ -1,4 +1,7 @@
-load("//tools/bazel:defs.bzl", "tbuf_binary", "tbuf_plugin", "tbuf_pytest")
+load("@local_cuda//:defs.bzl", "CUDA_FOUND")
+load("//backends/cuda:defs.bzl", "cuda_kernels")
+load("//tests/doubles/cuda:defs.bzl", "on_cuda_double")
+load("//tools/bazel:defs.bzl", "tbuf_binary", "tbuf_library", "tbuf_plugin", "tbuf_pytest")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -10,6 +13,29 @@ filegroup(
     ],
 )
 
+tbuf_library(
+    name = "cuda_arguments",
+    hdrs = ["cuda_kernel.h"],
+    deps = ["//backends/cuda:kernel"],
+)
+
+cuda_kernels(
+    name = "classify_kernel",
+    src = "cuda_kernel.cc",
+    deps = [":cuda_arguments"],
+)
+
+tbuf_library(
+    name = "cuda_op",
+    hdrs = ["cuda_op.h"],
+    defines = ["CLASSIFY_WITH_CUDA"],
+    deps = [
+        ":classify_kernel",
+        ":cuda_arguments",
+        "//backends/cuda:driver",
+    ],
+)
+
 tbuf_plugin(
     name = "libtbuf_op_classifier.so",
     srcs = [
@@ -18,7 +44,7 @@ tbuf_plugin(
         "plugin.cc",
     ],
     copts = ["-O3"],
-    deps = ["//core/abi"],
+    deps = ["//core/abi"] + ([":cuda_op"] if CUDA_FOUND else []),
 )
 
 tbuf_binary(
@@ -42,5 +68,20 @@ tbuf_pytest(
         "reference.py",
         ":classify",
     ],
+    plugins = ["//examples/classify:libtbuf_op_classifier.so"],
+)
+
+on_cuda_double(
+    tbuf_pytest,
+    name = "classify_cuda_test",
+    src = "classify_test.py",
+    data = [
+        "reference.py",
+        ":classify",
+    ],
+    env = {
+        "TBUF_TEST_DEVICES": "cuda:1",
+        "PYTEST_ADDOPTS": "-k nothing_staged",
+    },
     plugins = ["//examples/classify:libtbuf_op_classifier.so"],
 )

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -20,7 +21,7 @@ def rows(result):
     return [line.split() for line in result.stdout.splitlines()[1:]]
 
 
-@pytest.mark.parametrize("device", ["cpu", "sim"])
+@pytest.mark.parametrize("device", os.environ.get("TBUF_TEST_DEVICES", "cpu sim").split())
 def test_predictions_equal_numpy_with_nothing_staged(device, tmp_path):
     table = rows(classify(device, tmp_path / "labels.npy"))
     images, labels = reference.load("t10k")

@@ -25,6 +25,7 @@ tbuf_binary(
         "//backends/cuda:kernel",
         "//backends/cuda:kernels_on_host",
         "//core/abi",
+        "//examples/classify:classify_kernel_on_host",
         "@local_cuda//:headers",
     ],
 )
