@@ -111,6 +111,7 @@ std::string Pipeline::to_json() const {
   for (const TensorDesc& input : inputs) {
     detail::require_dense_input(input);
     Json object = detail::fields_to_json(detail::desc_to_fields(input));
+    object["name"] = input.get_name();    // Text, as it is in the steps, and never hexadecimal.
     object["shape"] = input.get_shape();  // A list, whatever its length.
     document["inputs"].push_back(std::move(object));
   }

@@ -7,3 +7,20 @@ tbuf_library(
     visibility = ["//tests:__subpackages__"],
     deps = ["//core/abi"],
 )
+
+tbuf_library(
+    name = "allocations",
+    testonly = True,
+    srcs = ["allocations.cc"],
+    hdrs = ["allocations.h"],
+    visibility = ["//tests:__subpackages__"],
+    alwayslink = True,
+)
+
+tbuf_library(
+    name = "values",
+    testonly = True,
+    hdrs = ["values.h"],
+    visibility = ["//tests:__subpackages__"],
+    deps = ["//:tbuf"],
+)

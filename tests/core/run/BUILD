@@ -1,0 +1,47 @@
+load("//tools/bazel:defs.bzl", "tbuf_library", "tbuf_test")
+
+tbuf_library(
+    name = "test_ops",
+    testonly = True,
+    hdrs = ["test_ops.h"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//:tbuf",
+        "//tests/support:refusal",
+        "//tests/support:values",
+    ],
+)
+
+tbuf_test(
+    name = "runner_test",
+    srcs = ["runner_test.cc"],
+    tags = ["threads"],
+    deps = [
+        ":test_ops",
+        "//tests/support:allocations",
+    ],
+)
+
+tbuf_test(
+    name = "pipeline_test",
+    srcs = ["pipeline_test.cc"],
+    deps = [":test_ops"],
+)
+
+tbuf_test(
+    name = "threads_test",
+    srcs = ["threads_test.cc"],
+    tags = ["threads"],
+    deps = [":test_ops"],
+)
+
+tbuf_test(
+    name = "scale_test",
+    size = "large",
+    srcs = ["scale_test.cc"],
+    tags = [
+        "no_emulator",
+        "no_sanitizer",
+    ],
+    deps = [":test_ops"],
+)
