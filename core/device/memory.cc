@@ -116,6 +116,7 @@ void Memory::classify() {
   const bool is_pointer = kind() == MemoryKind::device && device_->uses_host_pointers();
   if (is_pointer) record_->host = reinterpret_cast<void*>(record_->address);
   plain_ = is_pointer || kind() == MemoryKind::host;
+  read_only_ = has_flag(TBUF_MEMORY_READ_ONLY);
 }
 
 std::pair<std::uint64_t, std::uint64_t> Memory::resolve(std::uint64_t offset,
