@@ -215,6 +215,7 @@ MemoryHandle TensorBuffer::export_memory(MemoryHandle::Type type) {
   }
   tbuf_handle handle{sizeof handle, placement.name(), static_cast<tbuf_handle_type>(type)};
   device.call<&tbuf_backend::export_memory>(placement.name(), &memory.record(), &handle);
+  if (type != MemoryHandle::Type::native) memory.mark_exported();
   return {type, handle.value, handle.offset + placement.pieces[0].offset};
 }
 

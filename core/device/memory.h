@@ -68,6 +68,11 @@ class Memory : public std::enable_shared_from_this<Memory> {
   /// Before it is shared only.
   void make_read_only() { read_only_ = true; }
 
+  /// Call once a descriptor for it has been given out.
+  void mark_exported() const {
+    if (block_) block_->exported = true;
+  }
+
   const DeviceRef& device() const { return device_; }
   const tbuf_memory& record() const { return *record_; }
   MemoryKind kind() const { return static_cast<MemoryKind>(record_->kind); }

@@ -87,7 +87,7 @@ std::unique_ptr<Pool::Block> Pool::take(Key key) {
 bool Pool::hold(std::unique_ptr<Block>& block) noexcept {
   const tbuf_memory& record = block->record;
   const std::uint64_t size = record.size;
-  if (size != size_class(size) || size > limit_) return false;
+  if (size != size_class(size) || size > limit_ || block->exported) return false;
   try {
     // Its last owner may have left dirty cache lines, and an allocation must have none.
     if (record.kind == TBUF_MEMORY_SHARED && (record.flags & TBUF_MEMORY_MIRRORED) == 0) {
@@ -107,8 +107,9 @@ bool Pool::hold(std::unique_ptr<Block>& block) noexcept {
 
 std::unique_ptr<Pool::Block> Pool::allocate(const tbuf_allocation& request) {
   const trace::Slice slice("memory", "allocate", request.name, device_, request.size);
-  auto block = std::make_unique<Block>(
-      Block{{sizeof(tbuf_memory), device_.handle(), request.size}, request.kind});
+  auto block = std::make_unique<Block>();
+  block->record = {sizeof(tbuf_memory), device_.handle(), request.size};
+  block->requested_kind = request.kind;
   device_.call<&tbuf_backend::allocate>(request.name, &request, &block->record);
   auto& counters = device_.counters;
   counters.allocations.add(1);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -18,6 +19,8 @@ class Pool {
   struct Block {
     tbuf_memory record;
     tbuf_memory_kind requested_kind;
+    /// A descriptor keeps its bytes in use after it is freed, so it is never handed out again.
+    std::atomic<bool> exported{false};
   };
 
   Pool(DeviceState& device, std::uint64_t limit) : device_(device), limit_(limit) {}
