@@ -5,5 +5,8 @@ tbuf_library(
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     visibility = ["//:__pkg__"],
-    deps = ["//core/abi"],
+    deps = [
+        "//backends/posix",
+        "//core/abi",
+    ],
 )

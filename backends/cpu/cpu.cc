@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "backends/cpu/shared_file.h"
 #include "tbuf/abi/backend_adapter.h"
 
 namespace tbuf::cpu {
@@ -14,7 +15,7 @@ constexpr std::size_t alignment = 256;
 constexpr std::size_t page_size = 64 << 10;  // The largest that Linux uses.
 constexpr std::size_t huge_page_size = 2 << 20;
 
-std::size_t round_up(std::size_t size, std::size_t step) { return (size + step - 1) / step * step; }
+using posix::round_up;
 
 /// Huge pages make the first touch several times cheaper, and spare the TLB afterwards.
 void* map_huge_pages(std::size_t size) {
@@ -40,10 +41,11 @@ class CpuDevice {
  public:
   static constexpr const char* name = "cpu";
   static constexpr const char* description = "Host memory";
+  static constexpr std::array options{"shareable"};
 
   static void list_devices(const plugin::DeviceList& list) { list.add("", description); }
 
-  CpuDevice(const plugin::Uri& uri, tbuf_device_info& info) {
+  CpuDevice(const plugin::Uri& uri, tbuf_device_info& info) : shareable_(uri.flag("shareable")) {
     if (uri.ordinal() != 0) plugin::fail(ErrorCode::unavailable, "there is only one cpu device");
     info.selector = "";
     info.description = description;
@@ -51,7 +53,8 @@ class CpuDevice {
     info.domain = name;
   }
 
-  void allocate(const tbuf_allocation& request, tbuf_memory& memory) {
+  void allocate(const tbuf_allocation& request, tbuf_memory& memory) const {
+    if (shareable_) return publish(SharedFile::create(request.size), memory);
     memory.kind = TBUF_MEMORY_HOST;
     memory.host = request.size >= huge_page_size ? map_huge_pages(request.size)
                                                  : allocate_from_heap(request.size);
@@ -61,11 +64,33 @@ class CpuDevice {
   }
 
   void release(const tbuf_memory& memory) {
-    if (memory.size >= huge_page_size) {
+    if (memory.state != nullptr) {
+      delete static_cast<SharedFile*>(memory.state);
+    } else if (memory.size >= huge_page_size) {
       munmap(memory.host, round_up(memory.size, page_size));
     } else {
       std::free(memory.host);
     }
+  }
+
+  void import_memory(const tbuf_handle& handle, tbuf_memory& memory) const {
+    if (handle.type != TBUF_HANDLE_MEMFD) {
+      plugin::fail(ErrorCode::unsupported,
+                   "cpu imports a pointer or a memfd; import a dma-buf on phys:dmabuf");
+    }
+    publish(SharedFile::import(handle, memory.size), memory);
+  }
+
+  void export_memory(const tbuf_memory& memory, tbuf_handle& handle) const {
+    if (handle.type != TBUF_HANDLE_MEMFD) {
+      plugin::fail(ErrorCode::unsupported,
+                   "cpu exports a pointer or a memfd; for a dma-buf, allocate on phys:heap");
+    }
+    if (memory.state == nullptr) {
+      plugin::fail(ErrorCode::unsupported,
+                   "this memory is private to the process; allocate it on cpu?shareable=1");
+    }
+    static_cast<const SharedFile*>(memory.state)->export_to(handle);
   }
 
   // There is one side only, which the core reaches by itself.
@@ -74,9 +99,18 @@ class CpuDevice {
   void write(const tbuf_span& to, const void* from) { std::memcpy(bytes(to), from, to.size); }
 
  private:
+  static void publish(SharedFile file, tbuf_memory& memory) {
+    memory.kind = TBUF_MEMORY_HOST;
+    memory.host = file.data();
+    if (!file.is_writable()) memory.flags |= TBUF_MEMORY_READ_ONLY;
+    memory.state = new SharedFile(std::move(file));
+  }
+
   static std::byte* bytes(const tbuf_span& span) {
     return static_cast<std::byte*>(span.memory->host) + span.offset;
   }
+
+  const bool shareable_;
 };
 
 }  // namespace

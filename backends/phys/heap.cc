@@ -26,6 +26,7 @@ class Heap : public Source {
         cached_(cached) {}
 
   Piece allocate(std::uint64_t size) override {
+    posix::require_machine_has(size);
     dma_heap_allocation_data request{.len = size, .fd_flags = O_RDWR | O_CLOEXEC};
     while (ioctl(heap_.get(), DMA_HEAP_IOCTL_ALLOC, &request) != 0) {
       if (errno == EINTR) continue;

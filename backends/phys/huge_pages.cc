@@ -77,8 +77,9 @@ class HugePages : public Source {
   Piece reach(Extent extent) override {
     const std::scoped_lock lock(mutex_);
     for (const Chunk& chunk : chunks_) {
-      if (const auto offset = chunk.block->find(extent))
+      if (const auto offset = chunk.block->find(extent)) {
         return {chunk.block, {*offset, extent.size}};
+      }
     }
     fail(ErrorCode::unsupported, "the ", extent.size, " bytes at ", Hex{extent.address},
          " are not all inside huge pages that this device holds; open a URI whose region holds "

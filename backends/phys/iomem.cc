@@ -21,8 +21,9 @@ MemoryUse memory_use(const std::string& iomem, Extent extent) {
     std::uint64_t last = 0;
     char mark = 0;
     std::string name;
-    if (!std::getline(fields >> std::hex >> first >> mark >> last >> mark >> std::ws, name))
+    if (!std::getline(fields >> std::hex >> first >> mark >> last >> mark >> std::ws, name)) {
       continue;
+    }
     has_addresses |= last != 0;
 
     const std::uint64_t from = std::max(first, extent.address);

@@ -80,10 +80,11 @@ class PhysDevice {
   }
 
   void allocate(const tbuf_allocation& request, tbuf_memory& memory) {
-    if (request.kind == TBUF_MEMORY_HOST ||
-        !source_) {  // No device sees it, so any memory will do.
-      if (posix_memalign(&memory.host, allocation_unit(), request.size) != 0)
-        throw std::bad_alloc();
+    if (request.kind == TBUF_MEMORY_HOST || !source_) {
+      // No device sees it, so any memory will do.
+      if (posix_memalign(&memory.host, allocation_unit(), request.size) != 0) {
+        fail(ErrorCode::out_of_memory, "cannot allocate ", request.size, " bytes of host memory");
+      }
       memory.kind = TBUF_MEMORY_HOST;
       return;
     }

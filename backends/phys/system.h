@@ -17,10 +17,7 @@ using plugin::Hex;
 using posix::describe;
 using posix::Descriptor;
 using posix::Mapping;
-
-constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t unit) {
-  return (value + unit - 1) / unit * unit;
-}
+using posix::round_up;
 
 /// Where the system's `path` is: under TBUF_PHYS_ROOT if that is set.
 std::string system_path(std::string_view path);

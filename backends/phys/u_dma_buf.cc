@@ -1,5 +1,6 @@
 // phys:udmabufN: a buffer of the u-dma-buf driver, which maintains the caches for us.
 #include <fcntl.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "backends/phys/region.h"
@@ -18,6 +19,16 @@ enum class Direction : std::uint64_t { to_device = 1, from_device = 2 };
 
 std::string folder_of(std::string_view name) {
   return system_path(concat("/sys/class/u-dma-buf/", name));
+}
+
+/// The driver's own spelling of a name. A URI's selector arrives in lower case.
+std::string spelling_of(std::string_view selector) {
+  std::string wanted(selector);
+  if (exists(folder_of(wanted))) return wanted;
+  for (const std::string& name : names_in(folder_of(""))) {
+    if (strcasecmp(name.c_str(), wanted.c_str()) == 0) return name;
+  }
+  return wanted;
 }
 
 /// A cached buffer of a device that does not snoop the caches.
@@ -83,22 +94,24 @@ void list_u_dma_buf(const plugin::DeviceList& list) {
 }
 
 bool names_u_dma_buf(std::string_view selector) {
-  return selector.starts_with("udmabuf") || exists(folder_of(selector));
+  return selector.starts_with("udmabuf") || exists(folder_of(spelling_of(selector)));
 }
 
 std::unique_ptr<Source> open_u_dma_buf(const plugin::Uri& uri) {
   const bool wanted = wants_cached(uri, true);
-  const std::string folder = folder_of(uri.selector());
+  const std::string name = spelling_of(uri.selector());
+  const std::string folder = folder_of(name);
   if (!exists(folder)) fail(ErrorCode::unavailable, "there is no ", folder, "; ", how_to_load);
   const std::uint64_t base = read_number(folder + "/phys_addr");
   const std::uint64_t size = std::min(read_number(folder + "/size"), largest_buffer);
   const bool cached = maps_cached(read_number(folder + "/sync_mode"), wanted);
   const bool snoops = read_text(folder + "/dma_coherent") == "1";
 
-  const std::string path = system_path(concat("/dev/", uri.selector()));
+  const std::string path = system_path("/dev/" + name);
   Mapping mapping(open_file(path, O_RDWR | (wanted ? 0 : O_SYNC), how_to_load), 0, size);
-  if (!mapping)
+  if (!mapping) {
     fail(ErrorCode::unavailable, "cannot map ", size, " bytes of ", path, ": ", describe());
+  }
 
   std::shared_ptr<RegionBlock> block;
   if (cached && !snoops) {

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include <climits>
@@ -59,6 +60,15 @@ Mapping& Mapping::operator=(Mapping&& other) noexcept {
 
 Mapping::~Mapping() {
   if (pages_ != nullptr) munmap(pages_, lead_ + size_);
+}
+
+void require_machine_has(std::uint64_t size) {
+  struct sysinfo machine{};
+  sysinfo(&machine);
+  const auto most = (std::uint64_t{machine.totalram} + machine.totalswap) * machine.mem_unit;
+  if (size > most) {
+    fail(ErrorCode::out_of_memory, "cannot allocate ", size, " bytes: the machine has ", most);
+  }
 }
 
 void require_room(const tbuf_handle& handle, std::uint64_t size, std::uint64_t total) {

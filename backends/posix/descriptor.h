@@ -15,6 +15,10 @@ std::string describe(int error = errno);
 
 std::uint64_t page_size();
 
+constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t unit) {
+  return (value + unit - 1) / unit * unit;
+}
+
 /// Owns a file descriptor. It is false if the call that made it failed.
 class Descriptor {
  public:
@@ -58,6 +62,10 @@ class Mapping {
   std::uint64_t size_ = 0;
   bool writable_ = false;
 };
+
+/// Throws `out_of_memory` beyond RAM and swap. The kernel refuses so much private memory, but for
+/// a memfd or the system heap it tries, and then kills a process.
+void require_machine_has(std::uint64_t size);
 
 /// Throws unless `size` bytes at the handle's offset lie in an object of `total` bytes.
 void require_room(const tbuf_handle& handle, std::uint64_t size, std::uint64_t total);

@@ -1,0 +1,10 @@
+load("//tools/bazel:defs.bzl", "tbuf_test")
+
+tbuf_test(
+    name = "sharing_test",
+    size = "small",
+    srcs = ["sharing_test.cc"],
+    deps = [
+        "//tests/backends/phys:checks",
+    ],
+)
