@@ -1,0 +1,40 @@
+load("//tools/bazel:defs.bzl", "tbuf_binary")
+
+# Runs inside the guest, and refuses to run anywhere else.
+tbuf_binary(
+    name = "in_guest",
+    testonly = True,
+    srcs = [
+        "edu.cc",
+        "edu.h",
+        "kernel_test.cc",
+    ],
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    linkopts = [
+        "-lgmock",
+        "-lgtest",
+        "-pthread",
+    ],
+    tags = ["no_sanitizer"],
+    deps = [
+        "//backends/posix",
+        "//tests/backends/phys:checks",
+    ],
+)
+
+PROGRAMS = [
+    ":in_guest",
+    "//backends/phys:libtbuf_backend_phys.so",
+    "//examples/share_frame",
+]
+
+sh_test(
+    name = "guest_test",
+    srcs = ["boot.sh"],
+    args = ["$(location init)"] + ["$(location %s)" % program for program in PROGRAMS],
+    data = ["init"] + PROGRAMS,
+    tags = ["no_sanitizer"],
+)
