@@ -81,6 +81,11 @@ class Checker final : public Json::json_sax_t {
 }  // namespace
 
 Json parse_json(std::string_view text, std::string_view what, std::size_t max_values) {
+  // The parser would take it for the end of the text.
+  if (text.find('\0') != std::string_view::npos) {
+    fail(ErrorCode::invalid_argument, what,
+         ": it holds a NUL byte, as UTF-16 does; save it as UTF-8");
+  }
   Checker(text, what, max_values).check();
   return Json::parse(text);
 }

@@ -16,7 +16,10 @@ tbuf_library(
     srcs = ["suite.cc"],
     hdrs = ["suite.h"],
     copts = UNOPTIMISED,
-    deps = ["//:tbuf"],
+    deps = [
+        "//:tbuf",
+        "//tests/support:refusal",
+    ],
 )
 
 # Compiled once, and run on the devices of TBUF_TEST_DEVICES by each test that links it.

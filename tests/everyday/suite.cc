@@ -30,23 +30,6 @@ std::vector<DType> all_dtypes() {
   return dtypes;
 }
 
-testing::AssertionResult refuses(const std::function<void()>& call, ErrorCode code,
-                                 const std::vector<std::string>& parts) {
-  try {
-    call();
-  } catch (const Error& error) {
-    const std::string message = error.what();
-    const auto is_there = [&](const std::string& part) {
-      return message.find(part) != message.npos;
-    };
-    if (error.code() == code && std::ranges::all_of(parts, is_there))
-      return testing::AssertionSuccess();
-    return testing::AssertionFailure()
-           << "code " << static_cast<int>(error.code()) << ": " << message;
-  }
-  return testing::AssertionFailure() << "nothing was thrown";
-}
-
 std::string read_file(const std::filesystem::path& path) {
   std::ostringstream bytes;
   bytes << std::ifstream(path, std::ios::binary).rdbuf();

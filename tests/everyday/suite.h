@@ -5,9 +5,10 @@
 #include <tbuf/tbuf.h>
 
 #include <filesystem>
-#include <functional>
 #include <string>
 #include <vector>
+
+#include "tests/support/refusal.h"
 
 namespace tbuf::everyday {
 
@@ -32,13 +33,6 @@ std::string device_label(const testing::TestParamInfo<std::string>& info);
   INSTANTIATE_TEST_SUITE_P(On, Name, testing::ValuesIn(device_uris()), device_label)
 
 std::vector<DType> all_dtypes();
-
-/// Holds if `call` throws a tbuf::Error with this code, whose message has each of `parts`.
-testing::AssertionResult refuses(const std::function<void()>& call, ErrorCode code,
-                                 const std::vector<std::string>& parts);
-
-#define EXPECT_REFUSED(statement, code, ...) \
-  EXPECT_TRUE(refuses([&] { (void)(statement); }, ErrorCode::code, {__VA_ARGS__}))
 
 template <class T>
 std::vector<T> contents(TensorBuffer& buffer) {

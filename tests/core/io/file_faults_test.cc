@@ -58,8 +58,8 @@ class BadFiles : public testing::Test {
   void expect_refused(const std::string& extension, const std::vector<Case>& cases) {
     const std::uint64_t allocations = device.statistics().allocations;
     for (const Case& bad : cases) {
-      EXPECT_TRUE(refuses([&] { load(file(extension, bad.contents), device); }, bad.code,
-                          {"bad" + extension, bad.cause}))
+      EXPECT_TRUE(is_refused([&] { load(file(extension, bad.contents), device); }, bad.code,
+                             {"bad" + extension, bad.cause}))
           << bad.cause;
     }
     EXPECT_EQ(device.statistics().allocations, allocations);
@@ -115,6 +115,7 @@ TEST_F(BadFiles, Safetensors) {
           {bytes({UINT64_MAX}) + "{}", "limit is 8388608"},
           {bytes<std::uint64_t>({100}) + "{}", "truncated"},
           {safetensors("{}"), "holds no tensor"},
+          {safetensors("{}\0x"s), "NUL byte"},
           {safetensors(" []"), "not a JSON object"},
           {safetensors("{\n\"a\":\n}"), "line 3"},
           {safetensors("{\"\xff\":1}"), "UTF-8"},
@@ -219,7 +220,8 @@ class Saves : public testing::Test {
     std::signal(SIGXFSZ, handler);
     const rlimit limit{1000, 1000};
     setrlimit(RLIMIT_FSIZE, &limit);
-    _exit(refuses([&] { save(target, *buffer); }, ErrorCode::io, {"t.bin", "too large"}) ? 0 : 1);
+    _exit(is_refused([&] { save(target, *buffer); }, ErrorCode::io, {"t.bin", "too large"}) ? 0
+                                                                                            : 1);
   }
 
   const fs::path folder = testing::TempDir() + "/saves";
