@@ -8,6 +8,7 @@
 #include "tbuf/device/stream.h"
 #include "tbuf/io/dlpack.h"
 #include "tbuf/io/tensor_file.h"
+#include "tbuf/run/buffer_manager.h"
 #include "tbuf/run/runner.h"
 #include "tbuf/tensor/tensor.h"
 #include "tbuf/types/tensor_desc.h"

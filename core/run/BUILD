@@ -5,8 +5,10 @@ core_layer(
     below = [
         "buffer",
         "io",
+        "tensor",
     ],
     public_hdrs = [
+        "buffer_manager.h",
         "fields.h",
         "op.h",
         "pipeline.h",

@@ -26,6 +26,7 @@ tbuf_library(
 tbuf_library(
     name = "suite",
     srcs = [
+        "buffer_manager_test.cc",
         "files_test.cc",
         "value_types_test.cc",
     ],
@@ -43,5 +44,12 @@ on_cuda_double(
     tbuf_test,
     name = "cuda_test",
     env = {"TBUF_TEST_DEVICES": "cuda:0 cuda:1"},
+    deps = [":suite"],
+)
+
+tbuf_test(
+    name = "xrt_test",
+    env = {"TBUF_TEST_DEVICES": "xrt:0 xrt:1"},
+    plugins = ["//tests/doubles/xrt:libtbuf_backend_xrt.so"],
     deps = [":suite"],
 )
