@@ -22,16 +22,22 @@ tbuf_library(
     deps = [":conformance"],
 )
 
+tbuf_library(
+    name = "planted",
+    testonly = True,
+    srcs = ["planted_backend.cc"],
+    hdrs = ["planted_backend.h"],
+    visibility = ["//tests/tools:__pkg__"],
+    deps = ["//core/abi"],
+)
+
 tbuf_test(
     name = "conformance_test",
-    srcs = [
-        "conformance_test.cc",
-        "planted_backend.cc",
-        "planted_backend.h",
-    ],
+    srcs = ["conformance_test.cc"],
     plugins = ["//examples/backend:libtbuf_backend_toy.so"],
     deps = [
         ":conforms",
+        ":planted",
         "//:tbuf",
     ],
 )

@@ -1,0 +1,25 @@
+load("//tools/bazel:defs.bzl", "tbuf_plugin", "tbuf_pytest")
+
+tbuf_plugin(
+    name = "libtbuf_backend_planted.so",
+    testonly = True,
+    srcs = ["planted_plugin.cc"],
+    deps = ["//tests/conformance:planted"],
+)
+
+[
+    tbuf_pytest(
+        name = src[:-len(".py")],
+        src = src,
+        data = [
+            "conftest.py",
+            "//tools/tbuf",
+        ],
+        env = {"TBUF_COMMAND": "tools/tbuf/tbuf"},
+        plugins = [
+            "//examples/backend:libtbuf_backend_toy.so",
+            "//tests/tools:libtbuf_backend_planted.so",
+        ],
+    )
+    for src in glob(["*_test.py"])
+]

@@ -1,0 +1,29 @@
+load("//tools/bazel:defs.bzl", "tbuf_binary", "tbuf_library")
+
+tbuf_library(
+    name = "commands",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["main.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    deps = [
+        "//:tbuf",
+        "//core/types:text",
+        "//tests/conformance",
+    ],
+)
+
+tbuf_binary(
+    name = "tbuf",
+    srcs = ["main.cc"],
+    # Flags need no speed, and CLI11 is slow to optimise.
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    # Where an installed tree has libtbuf.so.
+    linkopts = ["-Wl,-rpath,$$ORIGIN/../lib"],
+    visibility = ["//visibility:public"],
+    deps = [":commands"],
+)

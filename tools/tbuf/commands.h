@@ -1,0 +1,79 @@
+// The subcommands. Each throws to fail. Only main.cc knows how their flags are spelt.
+#pragma once
+
+#include <tbuf/tbuf.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tbuf::command {
+
+/// Wrong usage, which ends with status 2 where any other failure ends with 1.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+struct DevicesFlags {
+  bool json = false;
+};
+
+struct RunFlags {
+  std::string pipeline;
+  std::optional<std::string> device;
+  std::vector<std::string> inputs;  ///< NAME=FILE
+  std::vector<std::string> outputs;
+  bool stats = false;
+};
+
+/// The file that `convert` or `inspect` reads.
+struct Source {
+  std::string path;
+  LoadOptions options;
+};
+
+struct ConvertFlags {
+  Source source;
+  std::string output;
+  std::optional<std::string> device;
+  std::optional<DType> dtype;
+  std::string from_layout;
+  std::string to_layout;
+  CopyOptions copy;
+  std::optional<int> fix_point;
+  std::vector<float> scales;
+  std::vector<std::int32_t> zero_points;
+  std::optional<int> axis;
+};
+
+struct InspectFlags {
+  Source source;
+  bool json = false;
+};
+
+struct CheckFlags {
+  std::string device;
+};
+
+struct BenchFlags {
+  std::string device;
+  double seconds = 0.1;  ///< For each measurement.
+  bool json = false;
+};
+
+void devices(const DevicesFlags& flags);
+void run(const RunFlags& flags);
+void convert(const ConvertFlags& flags);
+void inspect(const InspectFlags& flags);
+void check(const CheckFlags& flags);
+void bench(const BenchFlags& flags);
+
+inline Device open_device(const std::optional<std::string>& uri) {
+  return uri ? Device::open(*uri) : Device::open();
+}
+
+/// Opens it, with the remedies for a raw file in the flags' own words.
+TensorFile open_source(const Source& source);
+
+}  // namespace tbuf::command
