@@ -53,6 +53,14 @@ void Reach::finish(const Span& span, const Lane& lane) const {
 Argument::Argument(Slot& slot, std::uint32_t intent, const Reach& reach, Home home)
     : slot_(slot), intent_(intent), reach_(reach), home_(std::move(home)) {
   slot.prefer(home_);
+  has_two_homes_ = slot.home().device != home_.device;
+}
+
+std::optional<Staging> Argument::objection(const Placement& given) const {
+  const std::optional<Staging> reason = reach_.objection(given);
+  if (reason || !has_two_homes_ || given.geometry().data_size == 0) return reason;
+  if (given.memory().device() == home_.device) return std::nullopt;
+  return Staging::two_homes;
 }
 
 void Argument::describe(const TensorDesc& desc) {
@@ -65,7 +73,7 @@ void Argument::place(const Lane& lane) {
   const bool is_input = intent_ == TBUF_SPAN_READ;
   const Placement& given = is_input ? slot_.placement() : slot_.provide(*desc_, lane);
   used_ = &given;
-  if (const std::optional<Staging> reason = reach_.objection(given)) {
+  if (const std::optional<Staging> reason = objection(given)) {
     used_ = &scratch_.hold(*desc_, home_, lane);
     if (is_input) transfer(given, *used_, lane);
     slot_.count_staged(given.geometry().data_size, *reason);

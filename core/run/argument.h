@@ -50,10 +50,13 @@ class Argument {
   void finish(const Lane& lane);
 
  private:
+  std::optional<Staging> objection(const Placement& given) const;
+
   Slot& slot_;
   const std::uint32_t intent_;
   const Reach& reach_;
   const Home home_;
+  bool has_two_homes_;  // An earlier step had the tensor put elsewhere.
   Scratch scratch_;
   const Placement* used_ = nullptr;
   std::optional<TensorDesc> desc_;

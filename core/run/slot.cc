@@ -23,6 +23,8 @@ std::string remedy_for(Staging reason, const DeviceState& device) {
       return "Its batch items lie apart, and an op needs them together: pass one allocation.";
     case Staging::unaligned:
       return "Its address is not a multiple of its element size: align it.";
+    case Staging::two_homes:
+      return "Two steps reach different banks: connect them to the same one.";
   }
   return {};
 }

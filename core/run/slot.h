@@ -13,7 +13,7 @@ struct Binding {
 };
 
 /// Why bytes could not be used where they lay.
-enum class Staging { foreign, host_op, no_kernels, strided, apart, unaligned };
+enum class Staging { foreign, host_op, no_kernels, strided, apart, unaligned, two_homes };
 
 /// One named tensor of a runner. The running job alone uses it, apart from its statistics.
 class Slot {
