@@ -1,0 +1,16 @@
+load("//tests/doubles/cuda:defs.bzl", "on_cuda_double")
+load("//tools/bazel:defs.bzl", "tbuf_test")
+
+on_cuda_double(
+    tbuf_test,
+    name = "pairs_test",
+    srcs = ["pairs_test.cc"],
+    plugins = [
+        "//backends/phys:libtbuf_backend_phys.so",
+        "//tests/doubles/xrt:libtbuf_backend_xrt.so",
+    ],
+    deps = [
+        "//:tbuf",
+        "//tests/doubles/phys",
+    ],
+)
