@@ -1,10 +1,26 @@
-load("//tools/bazel:defs.bzl", "tbuf_library")
+load("//tools/bazel:defs.bzl", "tbuf_library", "tbuf_plugin")
+
+tbuf_plugin(
+    name = "libtbuf_op_onnxruntime.so",
+    srcs = [
+        "cuda.cc",
+        "cuda.h",
+        "model.cc",
+        "model.h",
+        "op.cc",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [":library"],
+)
 
 tbuf_library(
     name = "library",
     srcs = ["library.cc"],
     hdrs = ["library.h"],
-    visibility = ["//tests:__subpackages__"],
+    visibility = [
+        "//examples/resnet:__pkg__",
+        "//tests:__subpackages__",
+    ],
     deps = [
         "//core/abi",
         "@tbuf_onnxruntime//:headers",

@@ -1,4 +1,4 @@
-load("//tools/bazel:defs.bzl", "tbuf_test")
+load("//tools/bazel:defs.bzl", "plugin_path", "tbuf_test")
 
 tbuf_test(
     name = "xrt_kernel_test",
@@ -13,4 +13,30 @@ tbuf_test(
         "//tests/backends/xrt:fixture",
         "//tests/doubles/xrt:layer",
     ],
+)
+
+ONNXRUNTIME = ["//ops/onnxruntime:libtbuf_op_onnxruntime.so"]
+
+# On the official wheel's library.
+tbuf_test(
+    name = "onnxruntime_test",
+    srcs = [
+        "onnx_files.cc",
+        "onnx_files.h",
+        "onnxruntime_test.cc",
+    ],
+    plugins = ONNXRUNTIME,
+    deps = [
+        "//:tbuf",
+        "//tests/support:refusal",
+    ],
+)
+
+sh_test(
+    name = "onnxruntime_conda_test",
+    srcs = ["on_conda_onnxruntime.sh"],
+    args = ["$(location :onnxruntime_test)"],
+    data = [":onnxruntime_test"],
+    env = {"TBUF_PLUGIN_PATH": plugin_path(ONNXRUNTIME)},
+    tags = ["no_sanitizer"],
 )

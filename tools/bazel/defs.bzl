@@ -56,12 +56,12 @@ def tbuf_test(name, plugins = [], copts = [], data = [], env = {}, linkopts = []
         **kwargs
     )
 
-def tbuf_pytest(name, src, plugins = [], data = [], env = {}, tags = [], **kwargs):
-    """A pytest file, run by the Python that tools/test.sh sets up."""
+def tbuf_pytest(name, src, python = "TBUF_TEST_PYTHON", plugins = [], data = [], env = {}, tags = [], **kwargs):
+    """A pytest file, run by a Python that tools/test.sh sets up and names in the variable `python`."""
     native.sh_test(
         name = name,
         srcs = ["@tensorbuf//tools/bazel:pytest.sh"],
-        args = ["$(location %s)" % src],
+        args = [python, "$(location %s)" % src],
         data = [src] + data + plugins,
         env = dict({"TBUF_PLUGIN_PATH": plugin_path(plugins)}, **env),
         tags = tags,

@@ -111,9 +111,10 @@ need_aarch64_tools() {
 need_onnxruntime() {
   need_conda onnxruntime 'onnxruntime-cpp=1.24.2=*cpu*'
   need_pypi onnx huggingface-hub==0.35.3 numpy==2.2.6 onnx==1.19.1 onnxruntime==1.23.2 \
-    pillow==11.3.0 safetensors==0.6.2
+    pillow==11.3.0 pytest==8.4.2 safetensors==0.6.2
   local wheel=("$TBUF_CACHE"/onnx/lib/*/site-packages/onnxruntime/capi/libonnxruntime.so.*)
   export TBUF_ONNXRUNTIME=${wheel[0]} TBUF_TEST_CONDA_ONNXRUNTIME=$TBUF_CACHE/onnxruntime/lib
+  export TBUF_TEST_ONNX_PYTHON=$TBUF_CACHE/onnx/bin/python
 }
 
 need_test_tools() {
@@ -121,6 +122,7 @@ need_test_tools() {
   need_debian libxrt-dev uuid-dev
   need_dlpack
   need_debian libprotobuf-dev libunilog-dev libvart-dev libxir-dev
+  need_debian libonnx-testdata libprotozero-dev
   need_onnxruntime
   need_guest_tools
   need_debian cmake libbenchmark-dev libgmock-dev libgtest-dev make pkg-config
