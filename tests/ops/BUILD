@@ -40,3 +40,14 @@ sh_test(
     env = {"TBUF_PLUGIN_PATH": plugin_path(ONNXRUNTIME)},
     tags = ["no_sanitizer"],
 )
+
+tbuf_test(
+    name = "vart_test",
+    srcs = ["vart_test.cc"],
+    linkopts = ["-lvart-mem-manager"],
+    plugins = ["//ops/vart:libtbuf_op_vart.so"],
+    deps = [
+        "//ops/vart:interop",
+        "//tests/support:refusal",
+    ],
+)
