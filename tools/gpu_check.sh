@@ -24,6 +24,7 @@ cd "$(dirname "$0")/.."
 # shellcheck source=tools/lib/packages.sh
 source tools/lib/packages.sh
 need_demo_tools
+need_dlpack
 need_debian libgmock-dev libgtest-dev
 
 # pack FOLDER TARGET...
@@ -38,8 +39,13 @@ pack() {
 }
 
 pack lib //:libtbuf.so
-pack lib/tbuf //backends/cuda:libtbuf_backend_cuda.so
+pack lib/tbuf //backends/cuda:libtbuf_backend_cuda.so //examples/classify:libtbuf_op_classifier.so
 pack bin //tests/backends/cuda:{benchmark,kernels_test,process_test,runtime_test}
+pack bin //examples/classify:classify //tests/everyday:cuda_test
+[[ -z ${DLPACK_PATH:-} ]] || pack bin //tests/core/io:dlpack_cuda_test
+install -D --mode=644 --target-directory="$bundle/classify" \
+  examples/classify/{pipeline.json,weights.safetensors} /usr/share/datasets/fashion-mnist/t10k-* \
+  /usr/share/doc/dataset-fashion-mnist/copyright
 install tests/backends/cuda/run_on_gpu.sh "$bundle/run.sh"
 
 mebibytes=$(du -sm "$bundle" | cut -f1)

@@ -10,6 +10,7 @@ on_cuda_double(
         "memory_test.cc",
         "stream_test.cc",
     ],
+    plugins = ["//examples/classify:libtbuf_op_classifier.so"],
     tags = ["threads"],
     deps = [
         "//:tbuf",
@@ -37,6 +38,7 @@ on_cuda_double(
 # Only tools/gpu_check.sh runs the rest, as they need a GPU.
 tbuf_binary(
     name = "runtime_test",
+    testonly = True,
     srcs = ["runtime_test.cc"],
     copts = [
         "-O0",
@@ -49,6 +51,7 @@ tbuf_binary(
     deps = [
         "//:tbuf",
         "//backends/cuda:interop",
+        "//tests/conformance:conforms",
         "@local_cuda//:runtime",
     ],
 )

@@ -151,21 +151,30 @@ class Benchmark {
     convert("uint8 NHWC to int8 NCHW, normalised", pixels, fixed, 3, normalise);
     convert("uint8 NHWC to int8 NHWC, normalised, reversed", pixels,
             {DType::int8, "NHWC", fixed.quantization}, 3, reverse);
+    // No goal: these take the kernels for any shape, or the general one.
+    convert("uint8 NHWC to float32 NCHW, normalised, 299x299", pixels, float32, 3, normalise, 299,
+            no_goal);
+    convert("float32 NCHW to NHWC, C=5", float32, {DType::float32, "NHWC"}, 5, {}, 224, no_goal);
+    convert("float32 NCHW to NHWC, C=512, 7x7", float32, {DType::float32, "NHWC"}, 512, {}, 7,
+            no_goal);
+    convert("float64 NCHW to float32 NHWC, C=3", flat(DType::float64), {DType::float32, "NHWC"}, 3,
+            {}, 224, no_goal);
     against_copy("fill", large, [&] { arenas_[++turn_ % 2]->fill_bytes(0x41, stream_); });
   }
 
  private:
   static constexpr double no_goal = 0;
+  static constexpr double kernel_goal = 0.85;
 
   struct Side {
     DType dtype;
     std::string layout;
     Quantization quantization{};
 
-    TensorDesc describe(std::int64_t batch, std::int64_t channels) const {
+    TensorDesc describe(std::int64_t batch, std::int64_t channels, std::int64_t edge) const {
       const TensorDesc desc = layout == "NCHW"
-                                  ? TensorDesc("t", {batch, channels, 224, 224}, dtype)
-                                  : TensorDesc("t", {batch, 224, 224, channels}, dtype);
+                                  ? TensorDesc("t", {batch, channels, edge, edge}, dtype)
+                                  : TensorDesc("t", {batch, edge, edge, channels}, dtype);
       return desc.with_layout(layout).with_quantization(quantization);
     }
   };
@@ -221,7 +230,8 @@ class Benchmark {
   }
 
   /// `moved` counts the bytes read and the bytes written, as the copy's rate does.
-  void against_copy(const std::string& name, double moved, const Work& work, double goal = 0.85) {
+  void against_copy(const std::string& name, double moved, const Work& work,
+                    double goal = kernel_goal) {
     if (!is_wanted(name)) return;
     const auto copy = [&] {
       const int pair = ++turn_ % 2;
@@ -234,21 +244,26 @@ class Benchmark {
            moved / ours / (2 * large / theirs), goal);
   }
 
-  /// A batch of 224x224 images, whose wider side is as near to 256 MiB as it can be. Two pairs of
+  /// A batch of square images, whose wider side is as near to 256 MiB as it can be. Two pairs of
   /// buffers take turns, so that no call finds its bytes in the L2 cache.
   void convert(const std::string& name, const Side& from, const Side& to, std::int64_t channels = 3,
-               const CopyOptions& options = {}) {
+               const CopyOptions& options = {}, std::int64_t edge = 224,
+               double goal = kernel_goal) {
     if (!is_wanted(name)) return;
-    const std::int64_t batch = large / std::max(from.describe(1, channels).get_data_size(),
-                                                to.describe(1, channels).get_data_size());
-    const TensorDesc from_desc = from.describe(batch, channels);
-    const TensorDesc to_desc = to.describe(batch, channels);
+    const std::int64_t batch = large / std::max(from.describe(1, channels, edge).get_data_size(),
+                                                to.describe(1, channels, edge).get_data_size());
+    const TensorDesc from_desc = from.describe(batch, channels, edge);
+    const TensorDesc to_desc = to.describe(batch, channels, edge);
     const Buffer targets[] = {arenas_[0]->view(to_desc), arenas_[1]->view(to_desc)};
     const Buffer sources[] = {arenas_[2]->view(from_desc), arenas_[3]->view(from_desc)};
-    against_copy(name, from_desc.get_data_size() + to_desc.get_data_size(), [&] {
-      const int pair = ++turn_ % 2;
-      TensorBuffer::copy_tensor_buffer(sources[pair].get(), targets[pair].get(), options, stream_);
-    });
+    against_copy(
+        name, from_desc.get_data_size() + to_desc.get_data_size(),
+        [&] {
+          const int pair = ++turn_ % 2;
+          TensorBuffer::copy_tensor_buffer(sources[pair].get(), targets[pair].get(), options,
+                                           stream_);
+        },
+        goal);
   }
 
   Buffer make_arena() {

@@ -6,7 +6,7 @@ set -uo pipefail
 logs=$(realpath -m "${1:-$(mktemp -d)}")
 mkdir -p "$logs" && cd "$(dirname "$0")" || exit 1
 export LD_LIBRARY_PATH=$PWD/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
-export TBUF_DEVICE=cuda:0
+export TBUF_TEST_DEVICES=cuda:0 FASHION_MNIST=$PWD/classify
 unset TBUF_PLUGIN_PATH
 
 table=()
@@ -38,11 +38,26 @@ sanitize() {
   fi
 }
 
+# It fails if the GPU's labels are not the CPU's. The last column is the bytes staged.
+# shellcheck disable=SC2317 # `check` calls it.
+classify() {
+  local table
+  table=$(bin/classify classify/pipeline.json) && echo "$table" &&
+    [[ $(grep -c '^cuda:0 .* 0$' <<<"$table") == 2 ]]
+}
+
 check kernels bin/kernels_test
 sanitize memcheck '*'
 sanitize racecheck '*Tiles'
 check runtime bin/runtime_test
 check process bin/process_test
+check everyday bin/cuda_test
+if [[ -e bin/dlpack_cuda_test ]]; then
+  check dlpack bin/dlpack_cuda_test
+else
+  row dlpack "skipped: it was built without DLPack's header"
+fi
+check classify classify
 check benchmark bin/benchmark
 
 echo

@@ -9,6 +9,7 @@
 
 #include "tbuf/interop/cuda.hpp"
 #include "tbuf/tbuf.h"
+#include "tests/conformance/conforms.h"
 
 namespace tbuf {
 namespace {
@@ -163,6 +164,10 @@ TEST_F(Runtime, BlockingCallsDoNotWaitForUnrelatedStreams) {
     EXPECT_EQ(wide->read<std::int16_t>()[99], 6);
   }
   EXPECT_TRUE(contents(*queued) == Bytes(1 << 20, 6));
+}
+
+TEST_F(Runtime, ItConformsWithNoCacheToo) {
+  EXPECT_TRUE(conformance::conforms(Device::open("cuda:0?cache=0"), {"dma-buf", "memfd"}));
 }
 
 TEST_F(Runtime, OutOfMemoryLeavesItWorking) {

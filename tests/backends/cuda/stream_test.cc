@@ -113,6 +113,37 @@ TEST_F(Streams, AdoptingLeavesTheStreamToItsOwner) {
   EXPECT_EQ(cuStreamDestroy(mine), CUDA_SUCCESS);
 }
 
+TEST_F(Streams, AJobOnForeignAddressesThatLieApartOnlyQueues) {
+  // The label is 1 if the first pixel is above 0.
+  std::vector<std::int8_t> weights(784);
+  weights[0] = 1;
+  Fields fields;
+  fields.set("hidden_weights", weights).set("hidden_bias", 0).set("shift", std::int64_t{0});
+  fields.set("output_weights", std::vector<std::int8_t>{0, 1})
+      .set("output_bias", std::vector{0, 0});
+  const TensorDesc desc("images", {2, 784}, DType::int8);
+  const Stream stream(Device::open("cuda:1"));
+  const auto runner = Runner::create({{desc}, {{Op("classifier", fields), {"images"}, {"labels"}}}},
+                                     stream.device());
+
+  const auto dark = TensorBuffer::create(bytes(784), stream);
+  const auto bright = TensorBuffer::create(bytes(784), stream);
+  const std::uint64_t addresses[] = {bright->data_phy().first, dark->data_phy().first};
+  const auto images =
+      TensorBuffer::create_unowned_device_tensor_buffer(&desc, addresses, 2, stream.device());
+  TensorBuffer* const labels = runner->get_outputs()[0];
+  const Counted copied("bytes copied");
+  {
+    const Held held(stream);
+    dark->fill_bytes(0, stream);
+    bright->fill_bytes(9, stream);
+    runner->execute_async({images.get()}, {labels}, stream);
+  }
+  EXPECT_EQ(runner->wait(-1), 0);
+  EXPECT_EQ(*copied, 0U);
+  EXPECT_EQ(contents(*labels), (Bytes{1, 0, 0, 0, 0, 0, 0, 0}));
+}
+
 TEST_F(Streams, ThreadsShareADevice) {
   const Device device = Device::open("cuda:0?cache=16K");
   std::vector<std::jthread> threads;
