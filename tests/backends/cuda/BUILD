@@ -1,5 +1,5 @@
 load("//tests/doubles/cuda:defs.bzl", "on_cuda_double")
-load("//tools/bazel:defs.bzl", "tbuf_binary", "tbuf_test")
+load("//tools/bazel:defs.bzl", "tbuf_binary", "tbuf_pytest", "tbuf_test")
 
 on_cuda_double(
     tbuf_test,
@@ -18,6 +18,13 @@ on_cuda_double(
         "//tests/conformance:conforms",
         "//tests/doubles/cuda:control",
     ],
+)
+
+on_cuda_double(
+    tbuf_pytest,
+    name = "command_test",
+    src = "command_test.py",
+    data = ["//tools/tbuf"],
 )
 
 # tools/gpu_check.sh takes these two to a GPU as they are.

@@ -20,7 +20,8 @@ check() {
   shift
   echo "Running $name" >&2
   if "$@" >"$log" 2>&1; then
-    skipped=$(sed -n 's/^\[  SKIPPED \] \([0-9]*\) test.*/, \1 skipped/p' "$log")
+    # As GoogleTest and `tbuf check` count them.
+    skipped=$(sed -En 's/^\[  SKIPPED \] ([0-9]+) test.*|.* failed, ([1-9][0-9]*) skipped$/, \1\2 skipped/p' "$log")
     row "$name" "passed in $((SECONDS - start)) s$skipped"
   else
     [[ $name == benchmark ]] || tail -n 40 "$log"
@@ -46,6 +47,7 @@ classify() {
     [[ $(grep -c '^cuda:0 .* 0$' <<<"$table") == 2 ]]
 }
 
+check conformance bin/tbuf check cuda:0
 check kernels bin/kernels_test
 sanitize memcheck '*'
 sanitize racecheck '*Tiles'

@@ -133,6 +133,8 @@ TEST_F(Streams, AJobOnForeignAddressesThatLieApartOnlyQueues) {
       TensorBuffer::create_unowned_device_tensor_buffer(&desc, addresses, 2, stream.device());
   TensorBuffer* const labels = runner->get_outputs()[0];
   const Counted copied("bytes copied");
+  // The first job of a shape waits for its stream.
+  runner->wait(runner->execute_async({images.get()}, {labels}, stream).first);
   {
     const Held held(stream);
     dark->fill_bytes(0, stream);
