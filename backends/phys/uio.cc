@@ -10,22 +10,22 @@ constexpr const char* how_to_bind =
     "bind the device to a UIO driver, such as with `modprobe uio_pdrv_genirq of_id=generic-uio` "
     "for a device-tree node, or to uio_pci_generic for a card";
 
-std::string folder_of(std::string_view device) {
+std::string uio_folder(std::string_view device) {
   return system_path(concat("/sys/class/uio/", device));
 }
 
 std::vector<std::string> maps_of(std::string_view device) {
-  return names_in(folder_of(device) + "/maps");
+  return names_in(uio_folder(device) + "/maps");
 }
 
 std::string describe_map(std::string_view device, std::string_view map) {
-  return concat("UIO device '", read_text(folder_of(device) + "/name").value_or(""), "', ", map);
+  return concat("UIO device '", read_text(uio_folder(device) + "/name").value_or(""), "', ", map);
 }
 
 }  // namespace
 
 void list_uio(const plugin::DeviceList& list) {
-  for (const std::string& device : names_in(folder_of(""))) {
+  for (const std::string& device : names_in(uio_folder(""))) {
     for (const std::string& map : maps_of(device)) {
       // Never listed as usable, so that code which tries every device does not write registers.
       list.add(concat(device, "?map=", map.substr(std::string_view("map").size())),
@@ -43,7 +43,7 @@ std::unique_ptr<Source> open_uio(const plugin::Uri& uri) {
   // Opened first, since uio_dmem_genirq allocates its maps only then.
   const Descriptor file = open_file(path, O_RDWR | O_SYNC, how_to_bind);
 
-  const std::string folder = concat(folder_of(device), "/maps/", map);
+  const std::string folder = concat(uio_folder(device), "/maps/", map);
   if (!exists(folder)) {
     fail(ErrorCode::unavailable, device, " has no map ", index, "; it has ", maps_of(device).size(),
          ", counted from map=0");

@@ -8,7 +8,7 @@
 namespace tbuf {
 namespace {
 
-constexpr std::int32_t magic = 0x33ff1101;
+constexpr std::int32_t nv_magic = 0x33ff1101;
 constexpr std::int32_t max_stored_rank = 16;
 
 /// A dtype's code is its place here, counted from 1.
@@ -21,11 +21,11 @@ constexpr std::array dtypes{DType::int32,  DType::float16, DType::float32, DType
 StoredTensor read_nv_tensor_header(const InputFile& file) {
   StoredTensor stored;
   const auto next_word = [&] {
-    const std::uint64_t offset = std::exchange(stored.offset, stored.offset + sizeof magic);
+    const std::uint64_t offset = std::exchange(stored.offset, stored.offset + sizeof nv_magic);
     return file.read_integer<std::int32_t>(offset, "header");
   };
-  if (next_word() != magic) {
-    file.refuse("is not a .tensor file: it does not begin with the magic number ", Hex{magic});
+  if (next_word() != nv_magic) {
+    file.refuse("is not a .tensor file: it does not begin with the magic number ", Hex{nv_magic});
   }
   const std::int32_t rank = next_word();
   if (rank < 0 || rank > max_stored_rank) file.refuse("is inconsistent: its rank is ", rank);
@@ -45,7 +45,7 @@ std::string make_nv_tensor_header(const TensorDesc& desc) {
   const auto* type = std::ranges::find(dtypes, desc.get_dtype());
   if (type == dtypes.end()) refuse_dtype(".tensor", desc);
   std::string header;
-  append_little_endian(header, magic);
+  append_little_endian(header, nv_magic);
   append_little_endian(header, static_cast<std::int32_t>(desc.get_shape().size()));
   append_little_endian(header, static_cast<std::int32_t>(type - dtypes.begin() + 1));
   for (const std::int64_t size : desc.get_shape()) {

@@ -8,7 +8,7 @@ namespace tbuf::detail {
 namespace {
 
 template <class... Parts>
-[[noreturn]] void refuse(const Parts&... parts) {
+[[noreturn]] void refuse_wiring(const Parts&... parts) {
   fail(ErrorCode::invalid_argument, parts...);
 }
 
@@ -46,8 +46,8 @@ class Builder {
     const std::vector<TensorDesc> outputs =
         step.op.describe_outputs(pick(graph_.tensors, step.inputs));
     if (!given.outputs.empty() && given.outputs.size() != outputs.size()) {
-      refuse("op ", quote(step.op.name()), " gives ", outputs.size(),
-             " outputs, and the step names ", given.outputs.size());
+      refuse_wiring("op ", quote(step.op.name()), " gives ", outputs.size(),
+                    " outputs, and the step names ", given.outputs.size());
     }
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       step.outputs.push_back(
@@ -60,8 +60,8 @@ class Builder {
     const std::size_t tensor = find(name);
     if (std::ranges::count(graph_.inputs, tensor) + std::ranges::count(graph_.outputs, tensor) >
         0) {
-      refuse("the output ", quote(name),
-             " is an input, or is named twice; to copy a tensor, add a ", "convert step");
+      refuse_wiring("the output ", quote(name),
+                    " is an input, or is named twice; to copy a tensor, add a ", "convert step");
     }
     graph_.outputs.push_back(tensor);
   }
@@ -69,10 +69,11 @@ class Builder {
  private:
   std::size_t define(const TensorDesc& desc) {
     if (desc.get_name().empty()) {
-      refuse("the tensor ", desc.to_string(), " needs a name; a step's \"outputs\" give those");
+      refuse_wiring("the tensor ", desc.to_string(),
+                    " needs a name; a step's \"outputs\" give those");
     }
     if (!numbers_.emplace(desc.get_name(), graph_.tensors.size()).second) {
-      refuse("two tensors are named ", quote(desc.get_name()));
+      refuse_wiring("two tensors are named ", quote(desc.get_name()));
     }
     graph_.tensors.push_back(desc);
     return graph_.tensors.size() - 1;
@@ -83,7 +84,7 @@ class Builder {
     std::vector<std::string> known;
     known.reserve(graph_.tensors.size());
     for (const TensorDesc& tensor : graph_.tensors) known.push_back(tensor.get_name());
-    refuse("there is no tensor ", quote(name), "; so far there are: ", quote_all(known));
+    refuse_wiring("there is no tensor ", quote(name), "; so far there are: ", quote_all(known));
   }
 
   Graph& graph_;
@@ -93,7 +94,7 @@ class Builder {
 }  // namespace
 
 Graph::Graph(const Pipeline& pipeline) {
-  if (pipeline.steps.empty()) refuse("the pipeline has no step");
+  if (pipeline.steps.empty()) refuse_wiring("the pipeline has no step");
   Builder builder(*this);
   for (const TensorDesc& input : pipeline.inputs) builder.add_input(input);
   for (const Pipeline::Step& step : pipeline.steps) {
@@ -112,8 +113,8 @@ std::vector<TensorDesc> Graph::describe_outputs(const std::vector<TensorDesc>& g
     in_step(index, [&, &step = steps[index]] {
       const std::vector<TensorDesc> made = step.op.describe_outputs(pick(all, step.inputs));
       if (made.size() != step.outputs.size()) {
-        refuse("op ", quote(step.op.name()), " now gives ", made.size(),
-               " outputs, after describing ", step.outputs.size());
+        refuse_wiring("op ", quote(step.op.name()), " now gives ", made.size(),
+                      " outputs, after describing ", step.outputs.size());
       }
       for (std::size_t i = 0; i < made.size(); ++i) {
         all[step.outputs[i]] = made[i].with_name(tensors[step.outputs[i]].get_name());
@@ -125,7 +126,8 @@ std::vector<TensorDesc> Graph::describe_outputs(const std::vector<TensorDesc>& g
 
 void require_dense_input(const TensorDesc& input) {
   if (!input.is_dense()) {
-    refuse("declare the input ", input.to_string(), " with no strides; its buffer may have any");
+    refuse_wiring("declare the input ", input.to_string(),
+                  " with no strides; its buffer may have any");
   }
 }
 

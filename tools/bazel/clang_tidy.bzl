@@ -26,7 +26,11 @@ def _clang_tidy_impl(target, ctx):
     if CcInfo not in target or not hasattr(ctx.rule.attr, "copts"):
         return []
     context = target[CcInfo].compilation_context
-    sources = [file for file in ctx.rule.files.srcs if file.is_source and file.extension in ("c", "cc")]
+    sources = [
+        file
+        for file in ctx.rule.files.srcs
+        if file.extension in ("c", "cc") and (file.is_source or file.basename.endswith("_joined.cc"))
+    ]
     return [OutputGroupInfo(clang_tidy = depset([_check(ctx, file, context) for file in sources]))]
 
 clang_tidy = aspect(

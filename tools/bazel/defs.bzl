@@ -1,10 +1,13 @@
 """The project's C++ rules. They carry their own flags, so they build alike in any workspace."""
 
+load(":joined.bzl", "joined")
+
 COPTS = [
     "-std=c++20",
     "-Wall",
     "-Wextra",
     "-Wno-missing-field-initializers",
+    "-Wno-subobject-linkage",  # It takes a joined source for a header.
     "-fvisibility=hidden",
     "-fvisibility-inlines-hidden",
     # A fused multiply-add rounds once, and every instruction set must give the same bits.
@@ -15,10 +18,10 @@ COPTS = [
 })
 
 def tbuf_library(name, copts = [], **kwargs):
-    native.cc_library(name = name, copts = COPTS + copts, linkstatic = True, **kwargs)
+    native.cc_library(name = name, copts = COPTS + copts, linkstatic = True, **joined(name, kwargs))
 
 def tbuf_binary(name, copts = [], **kwargs):
-    native.cc_binary(name = name, copts = COPTS + copts, **kwargs)
+    native.cc_binary(name = name, copts = COPTS + copts, **joined(name, kwargs))
 
 def tbuf_headers(name, hdrs, **kwargs):
     """Public headers of a folder of core/, which are included as <tbuf/FOLDER/FILE>."""
@@ -53,7 +56,7 @@ def tbuf_test(name, plugins = [], copts = [], data = [], env = {}, linkopts = []
         data = data + plugins,
         env = dict({"TBUF_PLUGIN_PATH": plugin_path(plugins)}, **env),
         linkopts = linkopts + ["-lgtest_main", "-lgmock", "-lgtest", "-pthread"],
-        **kwargs
+        **joined(name, kwargs)
     )
 
 def tbuf_pytest(name, src, python = "TBUF_TEST_PYTHON", plugins = [], data = [], env = {}, tags = [], **kwargs):
