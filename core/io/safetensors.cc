@@ -9,7 +9,7 @@ namespace tbuf {
 namespace {
 
 // Together these keep a parsed header under 64 MiB. They allow about 40,000 matrices.
-constexpr std::uint64_t max_header_size = 8 << 20;
+constexpr std::uint64_t max_json_size = 8 << 20;
 constexpr std::size_t max_header_values = 320'000;
 
 constexpr std::string_view metadata_key = "__metadata__";
@@ -42,8 +42,8 @@ Json read_object(const InputFile& file, std::uint64_t size) {
   if (size < 2 || file.read_text(length_size, 1, "header").find_first_of("{ \t\r\n") != 0) {
     file.refuse("is not a safetensors file: no JSON object follows its first 8 bytes");
   }
-  if (size > max_header_size) {
-    file.refuse("has a header of ", size, " bytes, and the limit is ", max_header_size);
+  if (size > max_json_size) {
+    file.refuse("has a header of ", size, " bytes, and the limit is ", max_json_size);
   }
   const std::string text = file.read_text(length_size, size, "header");
   try {
@@ -139,9 +139,9 @@ std::string make_safetensors_header(std::span<const TensorDesc> descs) {
     fail(ErrorCode::invalid_argument, "a .safetensors file needs tensor names that are UTF-8");
   }
   text.append(-text.size() % length_size, ' ');
-  if (text.size() > max_header_size || values > max_header_values) {
+  if (text.size() > max_json_size || values > max_header_values) {
     fail(ErrorCode::unsupported, "a header for these ", descs.size(), " tensors would pass ",
-         max_header_size, " bytes or ", max_header_values, " values; use several files");
+         max_json_size, " bytes or ", max_header_values, " values; use several files");
   }
   std::string length;
   append_little_endian(length, std::uint64_t{text.size()});

@@ -31,7 +31,7 @@ Binder::Bound::Bound(Binder& binder, const std::vector<TensorBuffer*>& inputs,
 }
 
 Binder::Bound::~Bound() {
-  for (Binding& binding : binder_.bindings_) binding.placement.pieces.clear();
+  for (BoundBuffer& binding : binder_.bindings_) binding.placement.pieces.clear();
 }
 
 void Binder::bind_input(std::size_t index, TensorBuffer* buffer) {
@@ -63,7 +63,7 @@ void Binder::describe_results() {
 void Binder::bind_output(std::size_t index, TensorBuffer* buffer) {
   const TensorDesc& result = results_[index];
   const bool is_own = ports_.is_own_output(index, buffer);
-  Binding& binding = bindings_[input_count_ + index];
+  BoundBuffer& binding = bindings_[input_count_ + index];
   Placement& bound = binding.placement;
   binding.sized_by_job = result.is_dynamic() ? buffer : nullptr;
   if (result.is_dynamic()) {

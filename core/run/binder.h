@@ -21,7 +21,7 @@ class Binder {
     Bound& operator=(const Bound&) = delete;
     ~Bound();
 
-    std::span<const Binding> all() const { return binder_.bindings_; }
+    std::span<const BoundBuffer> all() const { return binder_.bindings_; }
 
     /// Calls `visit(placement, TBUF_SPAN_*)` on each that has its memory.
     template <class Visit>
@@ -47,7 +47,7 @@ class Binder {
   Ports& ports_;
   const Jobs& jobs_;
   const std::size_t input_count_;
-  std::vector<Binding> bindings_;
+  std::vector<BoundBuffer> bindings_;
   std::vector<std::optional<TensorDesc>> seen_;  // What each binding's description was made from.
   std::vector<TensorDesc> results_;
   bool results_are_stale_ = true;

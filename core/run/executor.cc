@@ -27,7 +27,7 @@ Executor::Executor(const Graph& graph, const DeviceRef& device)
   }
 }
 
-void Executor::run(std::span<const Binding> bindings, const Lane& lane) {
+void Executor::run(std::span<const BoundBuffer> bindings, const Lane& lane) {
   auto binding = bindings.begin();
   for (const std::size_t tensor : graph_.inputs) slots_[tensor].bind(*binding++);
   for (const std::size_t tensor : graph_.outputs) slots_[tensor].bind(*binding++);

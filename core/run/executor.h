@@ -15,7 +15,7 @@ class Executor {
 
   /// Takes the inputs, then the outputs. The job is only queued if `lane` is a stream of this
   /// device, and is otherwise complete when this returns or throws.
-  void run(std::span<const Binding> bindings, const Lane& lane);
+  void run(std::span<const BoundBuffer> bindings, const Lane& lane);
 
   /// The device for the runner's own buffer of this tensor.
   DeviceRef device_of(std::size_t tensor) const { return slots_[tensor].home().device; }

@@ -68,7 +68,7 @@ std::pair<std::uint32_t, int> Runner::execute_async(const std::vector<TensorBuff
   const Binder::Bound bound(state_->binder, inputs, outputs);
   std::vector<detail::Use> uses;
   bound.for_each([&](const Placement& buffer, auto intent) { buffer.add_uses(uses, intent); });
-  std::vector<detail::Binding> held;
+  std::vector<detail::BoundBuffer> held;
   for (const auto& [buffer, sized_by_job] : bound.all()) {
     held.push_back({buffer.for_queue(), sized_by_job});
   }

@@ -31,7 +31,7 @@ std::string remedy_for(Staging reason, const DeviceState& device) {
 
 }  // namespace
 
-void Slot::bind(const Binding& binding) {
+void Slot::bind(const BoundBuffer& binding) {
   binding_ = &binding;
   placement_ = &binding.placement;
   watch_syncs();

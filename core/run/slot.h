@@ -6,7 +6,7 @@
 namespace tbuf::detail {
 
 /// A caller's buffer, checked for one job.
-struct Binding {
+struct BoundBuffer {
   Placement placement;
   /// The runner's own output, if its size depends on the data. The placement then has no pieces.
   TensorBuffer* sized_by_job = nullptr;
@@ -27,7 +27,7 @@ class Slot {
   Home home() const { return home_.value_or(Home{device_, MemoryKind::device}); }
 
   /// For the length of a job.
-  void bind(const Binding& binding);
+  void bind(const BoundBuffer& binding);
   bool is_callers() const { return binding_ != nullptr; }
 
   /// Where the stage that makes it is to write it.
@@ -44,7 +44,7 @@ class Slot {
   const std::string name_;
   const DeviceRef device_;
   std::optional<Home> home_;
-  const Binding* binding_ = nullptr;
+  const BoundBuffer* binding_ = nullptr;
   const Placement* placement_ = nullptr;
   Scratch scratch_;
   Counter bytes_staged_;
