@@ -20,5 +20,5 @@ tbuf_library(
         "processor.h",
         "range.h",
     ],
-    visibility = ["//tests/backends/sim:__pkg__"],
+    visibility = ["//tests:__subpackages__"],
 )

@@ -7,8 +7,11 @@
 namespace tbuf::sim {
 namespace {
 
-// A checked load costs two signals, so a page gets enough of them to read each byte once.
-constexpr std::uint32_t steps_per_page = 4096;
+// A checked access costs two signals. A page gets enough loads to read each byte once. Stores have
+// one budget for the whole buffer, so that overwriting a large one stays quick.
+constexpr std::uint32_t load_steps_per_page = 4096;
+constexpr std::uint32_t store_steps_per_buffer = 32768;
+constexpr std::uint64_t widest_store = 64;
 
 bool is_unreadable(State state) { return state == State::stale || state == State::lost; }
 
@@ -20,6 +23,7 @@ PageGuard::PageGuard(std::uint64_t size, const HostSide& host, const Ledger& led
       ledger_(ledger),
       lock_(lock),
       pages_(pages_of({0, size}).end),
+      stores_(pages_.size() * page_size() / 8),
       watch_(host.pointer(), pages_.size() * page_size(), *this) {}
 
 Range PageGuard::bytes_of(std::uint64_t page) const {
@@ -46,6 +50,45 @@ void PageGuard::protect(Range pages, bool closed) {
   for (std::uint64_t page = pages.begin; page < pages.end; ++page) pages_[page].is_closed = closed;
 }
 
+void PageGuard::note_store(std::uint64_t offset) {
+  stores_.data()[offset / 8] |= 1 << offset % 8;
+  Page& state = pages_[offset / page_size()];
+  state.has_seen_stores = true;
+  state.storer = pthread_self();
+}
+
+bool PageGuard::has_store_at(std::uint64_t offset) const {
+  return (stores_.data()[offset / 8] >> offset % 8 & 1) != 0;
+}
+
+bool PageGuard::has_store_in(Range range) const {
+  for (std::uint64_t at = range.begin; at < range.end; ++at) {
+    if (has_store_at(at)) return true;
+  }
+  return false;
+}
+
+// A trap tells where a store begins but not where it ends, and a stored byte can equal its poison
+// by chance. So a byte is surely untouched only if its neighbours are too.
+bool PageGuard::is_untouched(std::uint64_t offset, Range run) const {
+  if (!host_.is_poison({offset, offset + 1})) return false;
+  const auto back = [offset](std::uint64_t count) { return offset - std::min(offset, count); };
+  const Range near{back(HostSide::chance_length), offset + HostSide::chance_length};
+  const std::uint64_t first_suspect = near.begin < run.begin ? back(widest_store) : near.begin;
+  return host_.is_poison(near & run) && !has_store_in({first_suspect, offset + 1});
+}
+
+// `part` lies in one page and in one unreadable run.
+bool PageGuard::has_untouched(Range part) const {
+  if (!pages_[part.begin / page_size()].has_seen_stores) return host_.is_poison(part);
+  const Range run = ledger_.whole_run(part.begin);
+  // Programs mostly fill upwards, so this mostly ends at once.
+  for (std::uint64_t at = part.end; at-- > part.begin;) {
+    if (is_untouched(at, run)) return true;
+  }
+  return false;
+}
+
 bool PageGuard::should_close(std::uint64_t page) {
   const Range bytes = bytes_of(page);
   Page& state = pages_[page];
@@ -54,13 +97,13 @@ bool PageGuard::should_close(std::uint64_t page) {
   bool has_unsynced = false;
   ledger_.for_each_run(bytes, [&](const Ledger::Run& run) {
     if (!is_unreadable(run.state)) return;
-    has_unreadable = true;
-    if (!state.was_stored_to) return;
-    const bool has_first_store = run.range.contains(bytes.begin + state.first_store);
-    has_unsynced |= (state.first_store_unsynced && has_first_store) || !host_.is_poison(run.range);
+    has_unreadable = has_unreadable || !state.has_seen_stores || has_untouched(run.range);
+    if (!state.has_unseen_stores) return;
+    has_unsynced |=
+        (state.has_seen_stores && has_store_in(run.range)) || !host_.is_poison(run.range);
   });
   // The host may read back what it stored over stale bytes, and some of that looks like poison.
-  state.was_stored_to = has_unsynced;
+  state.has_unseen_stores = has_unsynced;
   return !has_unsynced && (has_unreadable || ledger_.find_writer(bytes) != nullptr);
 }
 
@@ -69,7 +112,7 @@ void PageGuard::update(Range range) {
   Range changing;
   bool closing = false;
   for (std::uint64_t page = pages.begin; page < pages.end; ++page) {
-    pages_[page].steps = 0;
+    pages_[page].load_steps = 0;
     const bool close = should_close(page);
     if (close == pages_[page].is_closed) continue;
     if (page != changing.end || close != closing) {
@@ -85,9 +128,12 @@ void PageGuard::update(Range range) {
 void PageGuard::update_after_sync(Range range) {
   const Range pages = pages_of(range);
   for (std::uint64_t page = pages.begin; page < pages.end; ++page) {
-    if (range.contains(bytes_of(page).begin + pages_[page].first_store)) {
-      pages_[page].first_store_unsynced = false;
+    if (!pages_[page].has_seen_stores) continue;
+    const Range synced = range & bytes_of(page);
+    for (std::uint64_t at = synced.begin; at < synced.end; ++at) {
+      stores_.data()[at / 8] &= ~(1 << at % 8);
     }
+    pages_[page].has_seen_stores = has_store_in(bytes_of(page));
   }
   update(range);
 }
@@ -102,7 +148,7 @@ void PageGuard::hold_open(Range range) {
   const Range pages = pages_of(range);
   for (std::uint64_t page = pages.begin; page < pages.end; ++page) {
     ++pages_[page].holders;
-    pages_[page].was_stored_to = true;
+    pages_[page].was_open();
   }
   update(range);
 }
@@ -123,7 +169,7 @@ void PageGuard::check_load(Range loaded) const {
                     .text());
   }
   ledger_.for_each_run(loaded, [&](const Ledger::Run& run) {
-    if (!is_unreadable(run.state) || !host_.is_poison(run.range)) return;
+    if (!is_unreadable(run.state) || !has_untouched(run.range)) return;
     const Bytes read{run.range, run.label};
     const Bytes all{ledger_.whole_run(run.range.begin), run.label};
     if (run.state == State::lost) {
@@ -142,19 +188,21 @@ bool PageGuard::on_fault(const Fault& fault) {
   const std::lock_guard hold(lock_);
   const std::uint64_t page = fault.offset / page_size();
   Page& state = pages_[page];
-  bool steps = false;
+  // Another thread's stores pass unseen while the page is open for a step.
+  if (state.has_seen_stores && pthread_equal(state.storer, pthread_self()) == 0) {
+    state.has_unseen_stores = true;
+  }
+  bool steps = fault.can_step && !state.has_unseen_stores;
   if (!fault.is_load) {
-    if (!state.was_stored_to) {
-      state.was_stored_to = state.first_store_unsynced = true;
-      state.first_store = static_cast<std::uint32_t>(fault.offset % page_size());
-    }
-  } else if (!state.was_stored_to) {
+    note_store(fault.offset);
+    steps = steps && store_steps_ < store_steps_per_buffer;
+    store_steps_ += steps ? 1 : 0;
+  } else if (!state.has_unseen_stores) {
     const bool is_block = !fault.block.empty();
     check_load(bytes_of(page) & (is_block ? fault.block : Range{fault.offset, fault.offset + 1}));
-    steps = fault.can_step && !is_block && ++state.steps < steps_per_page;
-    // A page that stays open takes stores unseen.
-    state.was_stored_to = !steps;
+    steps = steps && !is_block && ++state.load_steps < load_steps_per_page;
   }
+  state.has_unseen_stores = !steps;
   protect({page, page + 1}, false);
   return steps;
 }
@@ -162,10 +210,10 @@ bool PageGuard::on_fault(const Fault& fault) {
 void PageGuard::after_step(std::uint64_t offset) {
   const std::lock_guard hold(lock_);
   const std::uint64_t page = offset / page_size();
-  if (pages_[page].was_stored_to) return;
+  if (pages_[page].has_unseen_stores) return;
   // Another thread may have stored to the page while it was open, so close it before looking.
   protect({page, page + 1}, true);
-  pages_[page].was_stored_to = true;
+  pages_[page].was_open();
   if (!should_close(page)) protect({page, page + 1}, false);
 }
 

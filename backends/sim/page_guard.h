@@ -1,5 +1,7 @@
 #pragma once
 
+#include <pthread.h>
+
 #include <vector>
 
 #include "backends/sim/host_side.h"
@@ -31,17 +33,25 @@ class PageGuard final : FaultListener {
  private:
   struct Page {
     bool is_closed = false;
-    bool was_stored_to = false;  ///< It has been open, and may hold stores that are not synced.
-    bool first_store_unsynced = false;
-    std::uint32_t first_store = 0;  ///< Where in the page the store was that opened it.
-    std::uint32_t steps = 0;        ///< Loads that were checked since the last update.
+    bool has_seen_stores = false;    ///< Some of its bits in `stores_` are set.
+    bool has_unseen_stores = false;  ///< It has been open, and may hold others that are not synced.
+    pthread_t storer{};              ///< The thread of the seen stores.
+    std::uint32_t load_steps = 0;    ///< Since the last update.
     std::uint32_t holders = 0;
+
+    /// Where seen stores have changed the poison, it no longer shows that there were others.
+    void was_open() { has_unseen_stores |= !has_seen_stores; }
   };
 
   bool on_fault(const Fault& fault) override;
   void after_step(std::uint64_t offset) override;
 
   void check_load(Range loaded) const;
+  void note_store(std::uint64_t offset);
+  bool has_store_at(std::uint64_t offset) const;
+  bool has_store_in(Range range) const;
+  bool is_untouched(std::uint64_t offset, Range run) const;
+  bool has_untouched(Range part) const;
   bool should_close(std::uint64_t page);
   Range bytes_of(std::uint64_t page) const;
   Range pages_of(Range bytes) const;
@@ -52,6 +62,8 @@ class PageGuard final : FaultListener {
   const Ledger& ledger_;
   SpinLock& lock_;
   std::vector<Page> pages_;
+  Mapping stores_;  ///< A bit for each byte at which an unsynced store was seen to begin.
+  std::uint32_t store_steps_ = 0;
   Watch watch_;
 };
 

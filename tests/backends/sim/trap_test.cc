@@ -96,6 +96,14 @@ TEST_F(TrapDeathTest, AScopeIsKeptWhileTheDeviceWritesItsBytes) {
                "stale read");
 }
 
+TEST_F(TrapDeathTest, AStoreDoesNotUnguardTheRestOfItsPage) {
+  if (!can_step) GTEST_SKIP() << "on this processor a store opens its page";
+  const Buffer buffer = output(100);
+  std::memset(raw(buffer), 1, 40);
+  EXPECT_EQ(peek(buffer, 39), 1);
+  EXPECT_DEATH(peek(buffer, 50), "stale read");
+}
+
 TEST_F(TrapDeathTest, ReadOfOutputThatASyncReplaced) {
   const Buffer buffer = output(100);
   buffer->sync_for_write();
@@ -121,11 +129,25 @@ TEST_F(TrapDeathTest, AForeignFaultGoesToTheEarlierHandler) {
 }
 
 TEST_F(Trap, StaleBytesMayBeOverwrittenAndReadBack) {
-  const Buffer buffer = output(3 * page_);
-  std::memset(raw(buffer), 6, 3 * page_);
+  const Buffer buffer = output(30 * page_);
+  std::memset(raw(buffer), 6, 30 * page_);
   EXPECT_EQ(peek(buffer, page_), 6);
   buffer->sync_for_write();
-  EXPECT_EQ(device_reads(buffer), Bytes(3 * page_, 6));
+  EXPECT_EQ(device_reads(buffer), Bytes(30 * page_, 6));
+}
+
+TEST_F(Trap, NoStoredValueLooksStale) {
+  const Buffer buffer = output(1000);
+  for (int value = 0; value < 256; ++value) {
+    device_fills(buffer, 5);
+    buffer->sync_for_read(0, 15);
+    // One lone byte, and one word that begins in fetched bytes and ends in a stale one.
+    *static_cast<volatile std::uint8_t*>(raw(buffer) + 500) = value;
+    *reinterpret_cast<volatile std::uint64_t*>(raw(buffer) + 8) = std::uint64_t(value) << 56;
+    EXPECT_EQ(peek(buffer, 500), value);
+    EXPECT_EQ(peek(buffer, 15), value);
+    buffer->sync_for_write();
+  }
 }
 
 TEST_F(Trap, ThreadsShareAPageThatIsPartlyStale) {
@@ -154,6 +176,9 @@ TEST_F(Trap, SystemCallsWorkOnScopesAndOnNewBuffers) {
   EXPECT_EQ(read(pipe_ends[0], buffer->write<std::uint8_t>(50, 10).data(), 10), 10);
   EXPECT_EQ(read(pipe_ends[0], buffer->modify<std::uint8_t>(70, 10).data(), 10), 10);
   EXPECT_EQ(read(pipe_ends[0], raw(create("new", 10)), 10), 10);
+  const Buffer overwritten = output(100);
+  std::memset(raw(overwritten), 0, 100);
+  EXPECT_EQ(write(pipe_ends[1], raw(overwritten), 100), 100);
   for (const int end : pipe_ends) close(end);
 }
 
