@@ -1,7 +1,10 @@
 #include "core/device/plugin_loader.h"
 
+#include <link.h>
+
 #include <boost/dll/runtime_symbol_info.hpp>
 #include <boost/dll/shared_library.hpp>
+#include <fstream>
 #include <mutex>
 #include <set>
 #include <sstream>
@@ -32,6 +35,36 @@ std::vector<fs::path> plugin_folders() {
   }
   if (own_plugin_folder().is_absolute()) folders.push_back(own_plugin_folder() / "tbuf");
   return folders;
+}
+
+// The system's loader maps a library unseen, and crashes if its end is missing. Linkers write the
+// section headers last, so those show that it is whole. It words the other refusals well itself.
+void require_whole_library(const fs::path& file) {
+  if (!fs::is_regular_file(file)) {
+    if (fs::exists(file)) throw std::runtime_error("it is not a regular file");
+    return;
+  }
+  std::ifstream bytes(file, std::ios::binary);
+  const auto read = [&](std::uint64_t offset, auto& header) {
+    bytes.seekg(static_cast<std::streamoff>(offset));
+    return bytes.read(reinterpret_cast<char*>(&header), sizeof header).good();
+  };
+  ElfW(Ehdr) library{};
+  if (!read(0, library) || std::memcmp(library.e_ident, ELFMAG, SELFMAG) != 0 ||
+      library.e_ehsize != sizeof library) {
+    return;
+  }
+  bool is_whole = true;
+  ElfW(Phdr) segment{};
+  for (std::size_t i = 0; is_whole && i < library.e_phnum; ++i) {
+    is_whole = read(library.e_phoff + i * sizeof segment, segment) &&
+               segment.p_offset + segment.p_filesz <= fs::file_size(file);
+  }
+  if (ElfW(Shdr) last{}; is_whole && library.e_shnum > 1) {
+    is_whole = read(library.e_shoff + (library.e_shnum - 1) * sizeof last, last) &&
+               last.sh_type != SHT_NULL;
+  }
+  if (!is_whole) throw std::runtime_error("the file is truncated; install it again");
 }
 
 // A plugin's threads, and the objects that it made, may outlive any handle.
@@ -68,10 +101,12 @@ const void* enter_plugin(const fs::path& file, const char* entry) {
   namespace mode = boost::dll::load_mode;
   const void* result = nullptr;
   try {
-    boost::dll::shared_library library(fs::absolute(file), mode::rtld_now | mode::rtld_local);
-    result = library.get<const void*()>(entry)();
-    keep_loaded(std::move(library));
-  } catch (const std::system_error& error) {
+    require_whole_library(file);
+    const boost::dll::shared_library library(fs::absolute(file), mode::rtld_now | mode::rtld_local);
+    const auto& enter = library.get<const void*()>(entry);
+    keep_loaded(library);
+    result = enter();
+  } catch (const std::exception& error) {
     fail(ErrorCode::unavailable, "cannot load ", file.string(), ": ", error.what());
   }
   if (result == nullptr) fail(ErrorCode::unavailable, file.string(), ": ", entry, " gave null");
