@@ -26,6 +26,11 @@ void wait_for(const std::vector<timeline::Dependency>& dependencies, const Lane&
   }
 }
 
+void drain_quietly(const NativeStream& stream) noexcept {
+  tbuf_error ignored;
+  plugin::guard(&ignored, [&] { stream.synchronize(); });
+}
+
 }  // namespace
 
 Queue::Queue(DeviceRef device, std::shared_ptr<NativeStream> native)
@@ -82,8 +87,7 @@ void Queue::run_on_vendor_stream(const WorkRef& work, const Body& body) {
     work->record_event(device_, *native_);
   } catch (...) {
     // Some steps may be queued already, and their memory must outlive them.
-    tbuf_error ignored;
-    plugin::guard(&ignored, [&] { native_->synchronize(); });
+    drain_quietly(*native_);
     timeline::withdraw(*work);
     progress_->finish(work->sequence());
     throw;
@@ -111,7 +115,13 @@ WorkRef Queue::mark() {
   const std::scoped_lock lock(mutex_);
   auto point = std::make_shared<Work>(id_, sequence_, clock_, progress_);
   point->on_vendor_stream = native_ != nullptr;
-  if (native_) point->record_event(device_, *native_);
+  try {
+    if (native_) point->record_event(device_, *native_);
+  } catch (...) {
+    // A caller whose wait throws may free the host memory that its copies use.
+    drain_quietly(*native_);
+    throw;
+  }
   return point;
 }
 
