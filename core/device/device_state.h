@@ -49,6 +49,7 @@ class DeviceState {
   const std::string& description() const { return description_; }
   Pool& pool() const { return *pool_; }
 
+  bool is_lost() const { return lost_.load(std::memory_order_relaxed); }
   bool checks_order() const { return (info_.flags & TBUF_DEVICE_CHECKS_ORDER) != 0; }
   bool uses_host_pointers() const { return info_.address_space == TBUF_SPACE_HOST; }
   bool shares_addresses_with(const DeviceState& other) const {
@@ -86,7 +87,7 @@ class DeviceState {
   template <auto slot, class... Args>
   tbuf_status invoke(tbuf_error& error, Args... args) {
     error.message[0] = '\0';
-    if (lost_.load(std::memory_order_relaxed)) return TBUF_DEVICE_LOST;
+    if (is_lost()) return TBUF_DEVICE_LOST;
     return (backend_.*slot)(handle(), args..., &error);
   }
 

@@ -29,7 +29,7 @@ std::uint64_t Pool::size_class(std::uint64_t size) {
 
 std::unique_ptr<Pool::Block> Pool::acquire(tbuf_allocation request) {
   const std::uint64_t exact_size = request.size;
-  if (request.stream == nullptr && size_class(exact_size) <= limit_) {
+  if (request.stream == nullptr && size_class(exact_size) <= limit_ && !device_.is_lost()) {
     request.size = size_class(exact_size);
     if (auto block = take({request.size, request.kind})) return block;
   }
