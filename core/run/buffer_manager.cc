@@ -159,6 +159,7 @@ BufferManager::~BufferManager() = default;
 const std::vector<void*>& BufferManager::get_device_bindings() const {
   state_->sized(state_->groups.inputs);
   state_->sized(state_->groups.outputs);
+  if (state_->address_failure) state_->list_addresses();  // The failure may have passed.
   if (state_->address_failure) throw Error(*state_->address_failure);
   return state_->addresses;
 }
