@@ -27,8 +27,11 @@ tbuf_library(
     testonly = True,
     srcs = ["planted_backend.cc"],
     hdrs = ["planted_backend.h"],
-    visibility = ["//tests/tools:__pkg__"],
-    deps = ["//core/abi"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//backends/sim",
+        "//core/abi",
+    ],
 )
 
 tbuf_test(

@@ -6,8 +6,8 @@
 #include <memory>
 #include <mutex>
 #include <set>
-#include <vector>
 
+#include "backends/sim/mapping.h"
 #include "tbuf/abi/backend_adapter.h"
 
 namespace tbuf::conformance {
@@ -70,7 +70,7 @@ class Planted {
     if (has("constant_address")) memory.address = base_address;
     if (memory.kind == TBUF_MEMORY_DEVICE) return;
     memory.flags = TBUF_MEMORY_MIRRORED;
-    memory.host = host_->bytes + place + (has("misaligned") ? 16 : 0);
+    memory.host = host_.data() + place + (has("misaligned") ? 16 : 0);
     if (has("dirty_allocation")) dirty_.insert(memory.state);
   }
 
@@ -175,10 +175,6 @@ class Planted {
   void release_event(void* event) { delete static_cast<Point*>(event); }
 
  private:
-  struct alignas(256) HostBytes {
-    std::uint8_t bytes[capacity + slack];
-  };
-
   bool has(std::string_view flaw) const { return flaw_ == flaw; }
 
   static const QueueHandle& queue_of(void* stream) { return *static_cast<QueueHandle*>(stream); }
@@ -197,8 +193,8 @@ class Planted {
 
   std::string flaw_;
   std::mutex mutex_;
-  std::vector<std::uint8_t> device_ = std::vector<std::uint8_t>(capacity + slack);
-  std::unique_ptr<HostBytes> host_ = std::make_unique<HostBytes>();
+  sim::Mapping device_{capacity + slack};
+  sim::Mapping host_{capacity + slack};
   std::map<std::uint64_t, std::uint64_t> taken_;
   std::set<const void*> dirty_;
   std::uint64_t queries_ = 0;
