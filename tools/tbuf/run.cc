@@ -69,9 +69,14 @@ bool fits(const TensorDesc& given, const TensorDesc& declared) {
   });
 }
 
+/// Where the runner wants the tensor: on a card, the bank that its kernel is wired to.
+Device home_of(const TensorDesc& desc) {
+  return Device::open(desc.get_attr<std::string>("device"));
+}
+
 /// A file holds plain elements, so it takes all else from the declaration.
-std::unique_ptr<TensorBuffer> read_input(const std::string& path, const TensorDesc& declared,
-                                         const Device& device) {
+std::unique_ptr<TensorBuffer> read_input(const std::string& path, const TensorDesc& declared) {
+  const Device device = home_of(declared);
   LoadOptions options{.dtype = declared.get_dtype()};
   if (file_format(path) == FileFormat::raw) options.shape = declared.get_shape();
   const TensorFile file(path, options);
@@ -139,7 +144,7 @@ void run(const RunFlags& flags) {
   std::vector<TensorDesc> given;
   for (std::size_t index = 0; index < paths.size(); ++index) {
     try {
-      owned.push_back(read_input(paths[index], *declared[index], runner->get_device()));
+      owned.push_back(read_input(paths[index], *declared[index]));
     } catch (const Error& error) {
       fail(error.code(), "expected the input ", declared[index]->to_string(), ": ", error.what());
     }
@@ -149,10 +154,9 @@ void run(const RunFlags& flags) {
   std::vector<TensorBuffer*> outputs;
   for (const TensorDesc& desc : runner->describe_outputs(given)) {
     // Only the runner's own buffer can take a size that depends on the data.
-    outputs.push_back(
-        desc.is_dynamic()
-            ? runner->get_outputs()[outputs.size()]
-            : owned.emplace_back(TensorBuffer::create(desc, runner->get_device())).get());
+    outputs.push_back(desc.is_dynamic()
+                          ? runner->get_outputs()[outputs.size()]
+                          : owned.emplace_back(TensorBuffer::create(desc, home_of(desc))).get());
   }
   runner->run(inputs, outputs);
 

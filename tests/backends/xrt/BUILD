@@ -1,4 +1,4 @@
-load("//tools/bazel:defs.bzl", "tbuf_library", "tbuf_test")
+load("//tools/bazel:defs.bzl", "tbuf_library", "tbuf_pytest", "tbuf_test")
 
 tbuf_library(
     name = "fixture",
@@ -30,4 +30,19 @@ tbuf_test(
     srcs = ["no_card_test.cc"],
     plugins = ["//backends/xrt:libtbuf_backend_xrt.so"],
     deps = [":fixture"],
+)
+
+tbuf_pytest(
+    name = "command_test",
+    src = "command_test.py",
+    data = [
+        "axpy.json",
+        "//tests/doubles/xrt:write_xclbin",
+        "//tools/tbuf",
+    ],
+    plugins = [
+        "//backends/xrt:libtbuf_backend_xrt.so",
+        "//ops/xrt_kernel:libtbuf_op_xrt_kernel.so",
+    ],
+    tags = ["no_sanitizer"],
 )

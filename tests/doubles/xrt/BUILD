@@ -1,4 +1,4 @@
-load("//tools/bazel:defs.bzl", "tbuf_library", "tbuf_plugin")
+load("//tools/bazel:defs.bzl", "tbuf_binary", "tbuf_library", "tbuf_plugin")
 
 package(
     default_testonly = True,
@@ -48,4 +48,10 @@ tbuf_library(
         "//core/abi",
         "@tbuf_xrt//:noop",
     ],
+)
+
+tbuf_binary(
+    name = "write_xclbin",
+    srcs = ["write_xclbin.cc"],
+    deps = [":design"],
 )
