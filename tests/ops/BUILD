@@ -1,4 +1,5 @@
-load("//tools/bazel:defs.bzl", "plugin_path", "tbuf_test")
+load("//tests/doubles/cuda:defs.bzl", "on_cuda_double")
+load("//tools/bazel:defs.bzl", "plugin_path", "tbuf_pytest", "tbuf_test")
 
 tbuf_test(
     name = "xrt_kernel_test",
@@ -38,6 +39,19 @@ sh_test(
     args = ["$(location :onnxruntime_test)"],
     data = [":onnxruntime_test"],
     env = {"TBUF_PLUGIN_PATH": plugin_path(ONNXRUNTIME)},
+    tags = ["no_sanitizer"],
+)
+
+on_cuda_double(
+    tbuf_pytest,
+    name = "onnx_command_test",
+    src = "onnx_command_test.py",
+    data = [
+        "//tests/doubles/onnxruntime:libonnxruntime_gpu.so",
+        "//tools/tbuf",
+    ],
+    plugins = ONNXRUNTIME + ["//tests/doubles/xrt:libtbuf_backend_xrt.so"],
+    python = "TBUF_TEST_ONNX_PYTHON",
     tags = ["no_sanitizer"],
 )
 

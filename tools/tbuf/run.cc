@@ -97,13 +97,9 @@ std::unique_ptr<TensorBuffer> read_input(const std::string& path, const TensorDe
 /// A model is a pipeline of one step, whose tensors the engine names.
 Pipeline read_pipeline(const std::filesystem::path& path) {
   if (to_lower(path.extension().string()) != ".onnx") return Pipeline::load(path);
-  Pipeline::Step step{Op("onnxruntime", Fields().set("model", path.string()))};
-  const std::vector<TensorDesc> inputs = step.op.describe_inputs();
-  for (const TensorDesc& input : inputs) step.inputs.push_back(input.get_name());
-  for (const TensorDesc& output : step.op.describe_outputs(inputs)) {
-    step.outputs.push_back(output.get_name());
-  }
-  return {.inputs = inputs, .steps = {step}};
+  // Many models misstate their outputs' sizes, and here nothing needs them before the run.
+  const Fields fields = Fields().set("model", path.string()).set("trust_shapes", false);
+  return {.steps = {{Op("onnxruntime", fields)}}};
 }
 
 void print_statistics(const Runner& runner) {

@@ -1,0 +1,113 @@
+"""`tbuf run MODEL.onnx`, on the real ONNX Runtime of TBUF_ONNXRUNTIME."""
+
+import json
+import os
+import re
+import subprocess
+
+import numpy as np
+import onnx.parser
+import pytest
+
+GPU_BUILD = {
+    "TBUF_ONNXRUNTIME": "tests/doubles/onnxruntime/libonnxruntime_gpu.so",
+    "REAL_ONNXRUNTIME": os.environ["TBUF_ONNXRUNTIME"],
+}
+FIXED = "(float[2,3] x) => (float[2,3] y, int64[2,found] at) { y = Neg(x) at = NonZero(x) }"
+X = np.array([[0, 1.5, 0], [-2, 0, 4]], np.float32)
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(*flags, graph=FIXED, x=X, name="x", fields=None, env=None, file="model.onnx"):
+        model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> main {graph}')
+        (tmp_path / file).write_bytes(model.SerializeToString())
+        np.save(tmp_path / "x.npy", x)
+        if fields is not None:
+            step = {"op": "onnxruntime", "fields": {"model": {"path": file}} | fields}
+            file = "pipeline.json"
+            (tmp_path / file).write_text(json.dumps({"ops": [step]}))
+        command = ["tools/tbuf/tbuf", "run", tmp_path / file, "--input", f"{name}={tmp_path}/x.npy"]
+        for output in model.graph.output:
+            command += ["--output", f"{output.name}={tmp_path}/{output.name}.npy"]
+        result = subprocess.run(
+            [*command, *flags], env=os.environ | (env or {}), capture_output=True, text=True
+        )
+        result.outputs = {path.stem: np.load(path) for path in tmp_path.glob("[!x]*.npy")}
+        return result
+
+    return run
+
+
+def assert_right(result):
+    assert (result.returncode, result.stderr) == (0, "")
+    np.testing.assert_array_equal(result.outputs["y"], -X, strict=True)
+    np.testing.assert_array_equal(result.outputs["at"], np.array(X.nonzero()), strict=True)
+
+
+def assert_refused(result, *parts):
+    assert (result.returncode, result.outputs) == (1, {})
+    assert len(result.stderr.splitlines()) == 1
+    for part in parts:
+        assert part in result.stderr
+
+
+def bytes_staged(result):
+    return int(re.search(r"bytes staged +(\d+)", result.stdout)[1])
+
+
+@pytest.mark.parametrize(
+    ("device", "staged"), [("cpu", 0), ("sim", 0), ("cuda:0", 96), ("xrt:0", 96)]
+)
+def test_runs_anywhere_and_counts_what_the_host_op_stages(run, device, staged):
+    result = run("--device", device, "--stats")
+    assert_right(result)
+    assert bytes_staged(result) == staged
+
+
+def test_takes_the_extension_in_any_case(run):
+    assert_right(run(file="MODEL.ONNX"))
+
+
+@pytest.mark.parametrize("declared", ["float[w,h] y", "float[h,w] y", "float[1,1] y"])
+def test_follows_a_dynamic_input_whatever_the_model_says_of_its_output(run, declared):
+    result = run(graph=f"(float[h,w] x) => ({declared}) {{ y = Transpose(x) }}")
+    np.testing.assert_array_equal(result.outputs["y"], X.T, strict=True)
+
+
+def test_says_what_the_input_should_have_been(run):
+    assert_refused(run(name="image"), "no input 'image'", "'x' float32 [2, 3]")
+    assert_refused(run(x=X.T), "'x' float32 [2, 3]", "[3, 2]")
+    assert_refused(run(x=X[:1]), "float32 [2, 3]", "[1, 3]")
+    assert_refused(run(x=X.astype(np.float64)), "'x' float32 [2, 3]", "float64")
+
+
+def test_says_how_to_get_a_missing_engine(run, tmp_path):
+    for library, reason in [("missing.so", "missing.so"), ("libm.so.6", "not ONNX Runtime")]:
+        assert_refused(run(env={"TBUF_ONNXRUNTIME": library}), reason, "pip install onnxruntime")
+    assert_refused(run(env=GPU_BUILD | {"CLAIMED_VERSION": "1.15.1"}), "1.15.1", "1.16 or newer")
+    assert_refused(run(env={"TBUF_PLUGIN_PATH": ""}), "no op 'onnxruntime'", "TBUF_PLUGIN_PATH")
+
+
+def test_runs_on_conda_forges_build_or_says_what_that_needs(run):
+    env = {"TBUF_ONNXRUNTIME": os.environ["TBUF_TEST_CONDA_ONNXRUNTIME"] + "/libonnxruntime.so"}
+    result = run(env=env)
+    if remedy := re.search(r"LD_PRELOAD=(.*)", result.stderr):
+        result = run(env=env | {"LD_PRELOAD": remedy[1]})
+    assert_right(result)
+
+
+@pytest.mark.parametrize(
+    ("fields", "providers"),
+    [({}, ["CUDA on GPU 1"]), ({"provider": "tensorrt"}, ["TensorRT on GPU 1", "CUDA on GPU 1"])],
+)
+def test_a_gpu_build_gets_our_stream_and_device_memory(run, fields, providers):
+    result = run("--device", "cuda:1", "--stats", fields=fields, env=GPU_BUILD)
+    assert_right(result)
+    assert re.findall(r".* on GPU .*", result.stdout) == providers
+    assert bytes_staged(result) == 0
+
+
+def test_a_provider_that_was_asked_for_is_never_replaced(run):
+    result = run("--device", "cuda:0", fields={"provider": "cuda"})
+    assert_refused(result, "no CUDAExecutionProvider", "onnxruntime-gpu")
