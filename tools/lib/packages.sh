@@ -117,6 +117,15 @@ need_onnxruntime() {
   export TBUF_TEST_ONNX_PYTHON=$TBUF_CACHE/onnx/bin/python
 }
 
+# examples/resnet's libraries, a photograph, and the model with weights from Hugging Face.
+need_resnet() {
+  need_debian libexif-dev libstb-dev python-matplotlib-data
+  need_onnxruntime
+  export TBUF_TEST_RESNET=$TBUF_CACHE/resnet
+  [[ $TBUF_TEST_RESNET/labels.txt -nt examples/resnet/export.py ]] ||
+    "$TBUF_TEST_ONNX_PYTHON" examples/resnet/export.py "$TBUF_TEST_RESNET" >&2
+}
+
 need_test_tools() {
   need_demo_tools
   need_debian libxrt-dev uuid-dev
@@ -124,6 +133,7 @@ need_test_tools() {
   need_debian libprotobuf-dev libunilog-dev libvart-dev libxir-dev
   need_debian libonnx-testdata libprotozero-dev
   need_onnxruntime
+  need_resnet
   need_guest_tools
   need_debian cmake libbenchmark-dev libgmock-dev libgtest-dev make pkg-config
   need_pypi python ml_dtypes==0.5.3 numpy==2.2.6 pytest==8.4.2 safetensors==0.6.2
