@@ -25,6 +25,8 @@ tbuf_library(
     hdrs = ["kernels.h"],
     # Lets the compiler turn comparisons of floats into vector selections. No result changes.
     copts = ["-fno-trapping-math"],
+    # Highway's assertions, which an unoptimised build turns on, would need its library.
+    local_defines = ["HWY_IS_DEBUG_BUILD=0"],
     textual_hdrs = ["kernels.cc"] + glob(["*.inc"]),
     deps = [":arithmetic"],
 )
