@@ -1,6 +1,9 @@
 load("//tools/bazel:defs.bzl", "tbuf_binary")
 
-exports_files([".clang-tidy"])
+exports_files([
+    ".clang-tidy",
+    "LICENSE",
+])
 
 LAYERS = [
     "types",
@@ -17,6 +20,12 @@ cc_library(
     srcs = [":libtbuf.so"],
     linkopts = ["-pthread"],
     visibility = ["//visibility:public"],
+    deps = [":headers"],
+)
+
+cc_library(
+    name = "headers",
+    visibility = ["//python:__pkg__"],
     deps = ["//core:umbrella"] + ["//core/%s:headers" % layer for layer in LAYERS],
 )
 

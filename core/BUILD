@@ -1,5 +1,7 @@
 load("//tools/bazel:defs.bzl", "tbuf_headers")
 
+exports_files(["tbuf.h"])
+
 tbuf_headers(
     name = "umbrella",
     hdrs = ["tbuf.h"],

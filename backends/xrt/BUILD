@@ -51,3 +51,5 @@ tbuf_library(
         "@tbuf_xrt//:xrt",
     ],
 )
+
+exports_files(["interop/xrt.hpp"])

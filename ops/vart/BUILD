@@ -33,3 +33,5 @@ tbuf_plugin(
     visibility = ["//visibility:public"],
     deps = [":driver"],
 )
+
+exports_files(glob(["interop/*.hpp"]))

@@ -38,6 +38,7 @@ def _onnxruntime_impl(ctx):
         linkopts = ["-ldl"],
         needs = [] if folders else _MISSING,
     ))
+    ctx.file("defs.bzl", "ONNXRUNTIME_FOUND = %r\n" % bool(folders))
 
 # Only the headers: the library is the user's, and is loaded at run time.
 onnxruntime_repository = repository_rule(
@@ -58,5 +59,6 @@ def _vart_impl(ctx):
         linkopts = ["-lvart-runner", "-lxir", "-lunilog", "-lglog"],
         needs = [] if found else _MISSING,
     ))
+    ctx.file("defs.bzl", "VART_FOUND = %r\n" % bool(found))
 
 vart_repository = repository_rule(implementation = _vart_impl, local = True)

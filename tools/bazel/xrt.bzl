@@ -44,5 +44,6 @@ def _xrt_impl(ctx):
         needs = [] if root else missing,
         noop_needs = [] if has_noop else missing,
     ))
+    ctx.file("defs.bzl", "XRT_FOUND = %r\n" % bool(root))
 
 xrt_repository = repository_rule(implementation = _xrt_impl, environ = ["XILINX_XRT"], local = True)

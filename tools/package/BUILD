@@ -1,0 +1,77 @@
+load("@local_cuda//:defs.bzl", "CUDA_FOUND")
+load("@tbuf_onnxruntime//:defs.bzl", "ONNXRUNTIME_FOUND")
+load("@tbuf_vart//:defs.bzl", "VART_FOUND")
+load("@tbuf_xrt//:defs.bzl", "XRT_FOUND")
+load(":defs.bzl", "file_tree")
+
+# What tools/install.sh copies.
+file_tree(
+    name = "tree",
+    folders = {
+        ":tbuf": "bin",
+        ":interop_headers": "include/tbuf/interop",
+        ":plugins": "lib/tbuf",
+        ":tbuf.pc": "lib/pkgconfig",
+        ":tbufConfig.cmake": "lib/cmake/tbuf",
+        ":tbufConfigVersion.cmake": "lib/cmake/tbuf",
+        "//:LICENSE": "share/doc/tensorbuf",
+        "//:libtbuf.so": "lib",
+        "//core:umbrella_files": "include/tbuf",
+        "//core/abi:abi_files": "include/tbuf/abi",
+        "//core/buffer:headers_files": "include/tbuf/buffer",
+        "//core/convert:arithmetic_files": "include/tbuf/convert",
+        "//core/device:headers_files": "include/tbuf/device",
+        "//core/io:headers_files": "include/tbuf/io",
+        "//core/run:headers_files": "include/tbuf/run",
+        "//core/tensor:headers_files": "include/tbuf/tensor",
+        "//core/types:headers_files": "include/tbuf/types",
+    },
+    tags = ["manual"],  # Only installing takes patchelf.
+)
+
+# Bazel's search path climbs out of an installed tree, to folders that others may own.
+genrule(
+    name = "command",
+    srcs = ["//tools/tbuf"],
+    outs = ["tbuf"],
+    cmd = "install $< $@ && patchelf --set-rpath '$$ORIGIN/../lib' $@",
+    tags = ["manual"],
+)
+
+filegroup(
+    name = "plugins",
+    srcs = ["//backends/phys:libtbuf_backend_phys.so"] +
+           (["//backends/cuda:libtbuf_backend_cuda.so"] if CUDA_FOUND else []) +
+           (["//backends/xrt:libtbuf_backend_xrt.so"] if XRT_FOUND else []) +
+           (["//ops/onnxruntime:libtbuf_op_onnxruntime.so"] if ONNXRUNTIME_FOUND else []) +
+           (["//ops/vart:libtbuf_op_vart.so"] if VART_FOUND else []) +
+           (["//ops/xrt_kernel:libtbuf_op_xrt_kernel.so"] if XRT_FOUND else []),
+    visibility = ["//visibility:public"],
+)
+
+filegroup(
+    name = "interop_headers",
+    srcs = (["//backends/cuda:interop/cuda.hpp"] if CUDA_FOUND else []) +
+           (["//backends/xrt:interop/xrt.hpp"] if XRT_FOUND else []) +
+           ([
+               "//ops/vart:interop/vart.hpp",
+               "//ops/vart:interop/vart_driver.hpp",
+           ] if VART_FOUND else []),
+)
+
+[
+    genrule(
+        name = "fill_" + file,
+        srcs = [
+            file + ".in",
+            "//core:tbuf.h",
+        ],
+        outs = [file],
+        cmd = """version=$$(sed -n 's/^#define TBUF_VERSION "\\(.*\\)"/\\1/p' $(location //core:tbuf.h))
+            sed "s/@VERSION@/$$version/" $(location %s.in) >$@""" % file,
+    )
+    for file in [
+        "tbuf.pc",
+        "tbufConfigVersion.cmake",
+    ]
+]

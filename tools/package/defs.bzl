@@ -1,0 +1,23 @@
+"""A rule that lays files out as they are installed."""
+
+def _file_tree_impl(ctx):
+    tree = ctx.actions.declare_directory(ctx.label.name)
+    args = ctx.actions.args().add(tree.path)
+    for target, folder in ctx.attr.folders.items():
+        for file in target.files.to_list():
+            args.add_all([file, folder])
+    ctx.actions.run_shell(
+        command = """set -e; tree=$1; shift
+            while [ $# -gt 0 ]; do mkdir -p "$tree/$2"; cp -L "$1" "$tree/$2"; shift 2; done""",
+        arguments = [args],
+        inputs = ctx.files.folders,
+        outputs = [tree],
+        mnemonic = "FileTree",
+    )
+    return [DefaultInfo(files = depset([tree]), runfiles = ctx.runfiles([tree]))]
+
+file_tree = rule(
+    doc = "A directory of copies. `folders` says in which folder of it each target's files go.",
+    implementation = _file_tree_impl,
+    attrs = {"folders": attr.label_keyed_string_dict(allow_files = True)},
+)
