@@ -92,6 +92,17 @@ need_dlpack() {
   export DLPACK_PATH=$TBUF_CACHE/dlpack
 }
 
+# The build requirements of pyproject.toml, in the same versions.
+need_wheel_tools() {
+  need_build_tools
+  need_dlpack
+  need_debian python3-dev
+  need_pypi wheel apache-tvm-ffi==0.1.12 hatchling==1.27.0 nanobind==2.12.0
+  NANOBIND_PATH=$(echo "$TBUF_CACHE"/wheel/lib/*/site-packages/nanobind)
+  PYTHON_INCLUDE_PATH=$(/usr/bin/python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')
+  export NANOBIND_PATH PYTHON_INCLUDE_PATH
+}
+
 need_guest_tools() {
   need_debian busybox-static cpio qemu-system-x86 xz-utils
   # Debian 12's own kernel, 6.1, has neither udmabuf nor a dma-heap.
@@ -135,15 +146,28 @@ need_test_tools() {
   need_onnxruntime
   need_resnet
   need_guest_tools
+  need_wheel_tools
   need_debian cmake libbenchmark-dev libgmock-dev libgtest-dev make pkg-config
   need_pypi python ml_dtypes==0.5.3 numpy==2.2.6 pytest==8.4.2 safetensors==0.6.2
   # Bazel's sandbox hides the environment, so .bazelrc passes this on to the tests.
   export TBUF_TEST_PYTHON=$TBUF_CACHE/python/bin/python
 }
 
+need_package_test_tools() {
+  need_test_tools
+  need_lint_tools
+  need_debian bazel-bootstrap
+  need_conda bazel7 bazel=7.7.1
+  # PyPI's PyTorch brings gigabytes of CUDA. This one, with the wheel's Python, is under 200 MB.
+  need_conda torch "python=${PYTHON_INCLUDE_PATH##*python}" 'pytorch=2.10.0=cpu_generic*' \
+    numpy=2.2.6 pytest=8.4.2
+  export TBUF_TEST_BAZEL7=$TBUF_CACHE/bazel7 TBUF_TEST_TORCH_PYTHON=$TBUF_CACHE/torch/bin/python
+  export TBUF_TEST_MYPY=$TBUF_CACHE/linters/bin/mypy
+}
+
 need_lint_tools() {
   need_debian clang-format-19 clang-tidy-19 git shellcheck
   need_conda buildifier buildifier=8.5.1
-  need_pypi lint mypy==1.18.2 numpy==2.2.6 ruff==0.14.0
-  PATH=$TBUF_CACHE/buildifier/bin:$TBUF_CACHE/lint/bin:$PATH
+  need_pypi linters hatchling==1.27.0 mypy==1.18.2 numpy==2.2.6 ruff==0.14.0
+  PATH=$TBUF_CACHE/buildifier/bin:$TBUF_CACHE/linters/bin:$PATH
 }

@@ -1,0 +1,79 @@
+// What the parts of the Python package share. Every call is complete when it returns, so a Tensor
+// that Python holds never has work queued on it.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "tbuf/abi/failure.h"
+#include "tbuf/tbuf.h"
+
+namespace tbuf::python {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+using plugin::concat;
+using plugin::fail;
+
+using Shape = std::vector<std::int64_t>;
+
+/// `work` must touch no Python object.
+template <class Work>
+auto without_gil(Work work) {
+  const nb::gil_scoped_release released;
+  return work();
+}
+
+inline const TensorDesc& desc_of(const Tensor& tensor) { return *tensor.buffer()->get_tensor(); }
+inline const TensorDesc& desc_of(const TensorDesc& desc) { return desc; }
+
+/// The same memory under another description.
+inline Tensor viewed_as(const Tensor& tensor, const TensorDesc& desc) {
+  return Tensor(tensor.buffer()->view(desc));
+}
+
+inline nb::tuple as_tuple(const Shape& values) { return nb::tuple(nb::cast(values)); }
+
+/// The properties that Tensor and TensorDesc have in common.
+template <class Class>
+void bind_description(nb::class_<Class>& type) {
+  type.def_prop_ro("shape", [](const Class& self) { return as_tuple(desc_of(self).get_shape()); })
+      .def_prop_ro("dtype", [](const Class& self) { return to_string(desc_of(self).get_dtype()); })
+      .def_prop_ro("layout", [](const Class& self) { return desc_of(self).get_layout(); })
+      .def_prop_ro("quantization", [](const Class& self) -> std::optional<Quantization> {
+        const Quantization& quantization = desc_of(self).get_quantization();
+        return quantization ? std::optional(quantization) : std::nullopt;
+      });
+}
+
+// ---- Arguments (module.cc) ----
+
+[[noreturn]] void refuse_type(const std::string& expected, nb::handle given);
+bool is_mapping(nb::handle object);
+/// Takes a Device, a URI, or None for the default device.
+Device device_from(nb::handle device);
+/// Takes a dtype's name, or what `numpy.dtype` takes.
+DType dtype_from(nb::handle dtype);
+/// The keys are strings.
+std::vector<std::pair<std::string, nb::object>> items_of(nb::handle mapping);
+
+// ---- Other libraries' arrays (exchange.cc) ----
+
+/// Shares the memory of a Tensor, or of anything that has `__dlpack__`.
+Tensor tensor_from(nb::handle array, nb::handle device = nb::none());
+
+// ---- Copies (tensor.cc) ----
+
+/// Allocates for `desc`, and converts into that. Releases the GIL.
+Tensor copy_of(const Tensor& tensor, const TensorDesc& desc, const Device& device,
+               const CopyOptions& options = {});
+
+nb::class_<Tensor> bind_tensor(nb::module_& module);
+extern const PyType_Slot buffer_protocol[];
+void bind_exchange(nb::module_& module, nb::class_<Tensor> tensor);
+void bind_runner(nb::module_& module);
+
+}  // namespace tbuf::python

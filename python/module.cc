@@ -1,0 +1,194 @@
+// The module, with its errors, devices, quantisations and files.
+#include "python/binding.h"
+
+namespace tbuf::python {
+
+void refuse_type(const std::string& expected, nb::handle given) {
+  throw nb::type_error(concat(expected, ", not ", nb::inst_name(given).c_str()).c_str());
+}
+
+bool is_mapping(nb::handle object) {
+  return nb::isinstance<nb::dict>(object) ||
+         nb::isinstance(object, nb::module_::import_("collections.abc").attr("Mapping"));
+}
+
+Device device_from(nb::handle device) {
+  if (nb::isinstance<Device>(device)) return nb::cast<const Device&>(device);
+  if (device.is_none()) return without_gil([] { return Device::open(); });
+  std::string uri;
+  if (!nb::try_cast(device, uri)) refuse_type("a device is a Device or a URI", device);
+  return without_gil([&] { return Device::open(uri); });
+}
+
+DType dtype_from(nb::handle dtype) {
+  // NumPy would read None as float64.
+  if (dtype.is_none()) refuse_type("a dtype is a name or a NumPy type", dtype);
+  if (nb::isinstance<nb::str>(dtype)) return parse_dtype(nb::cast<std::string>(dtype));
+  return parse_dtype(nb::str(nb::module_::import_("numpy").attr("dtype")(dtype)).c_str());
+}
+
+std::vector<std::pair<std::string, nb::object>> items_of(nb::handle mapping) {
+  std::vector<std::pair<std::string, nb::object>> items;
+  for (const nb::handle key : mapping) {
+    std::string name;
+    if (!nb::try_cast(key, name)) refuse_type("a tensor's name is a str", key);
+    items.emplace_back(std::move(name), mapping[key]);
+  }
+  return items;
+}
+
+namespace {
+
+namespace fs = std::filesystem;
+
+template <class T>
+bool are_equal(const T& self, const T& other) {
+  return self == other;
+}
+
+const char* name_of(ErrorCode code) {
+  switch (code) {
+    case ErrorCode::invalid_argument:
+      return "invalid_argument";
+    case ErrorCode::out_of_range:
+      return "out_of_range";
+    case ErrorCode::unavailable:
+      return "unavailable";
+    case ErrorCode::unsupported:
+      return "unsupported";
+    case ErrorCode::out_of_memory:
+      return "out_of_memory";
+    case ErrorCode::io:
+      return "io";
+    case ErrorCode::hazard:
+      return "hazard";
+    case ErrorCode::device:
+      break;
+  }
+  return "device";
+}
+
+void raise_error(const std::exception_ptr& thrown, void* error_type) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const nb::handle type(static_cast<PyObject*>(error_type));
+    // A driver's words or a path may be in any encoding.
+    const nb::object message = nb::bytes(error.what()).attr("decode")("utf-8", "backslashreplace");
+    const nb::object raised = type(message);
+    raised.attr("code") = name_of(error.code());
+    PyErr_SetObject(type.ptr(), raised.ptr());
+  }
+}
+
+void bind_error(nb::module_& module) {
+  // This reference is never given up, as the translator is never removed.
+  PyObject* const type =
+      PyErr_NewExceptionWithDoc("tensorbuf.Error", "A failure of the library. `code` is its kind.",
+                                PyExc_RuntimeError, nullptr);
+  if (type == nullptr) throw nb::python_error();
+  module.attr("Error") = nb::handle(type);
+  nb::register_exception_translator(raise_error, type);
+}
+
+void bind_devices(nb::module_& module) {
+  nb::class_<Device>(module, "Device", "An open device. With no URI, the default one.")
+      .def(
+          "__init__", [](Device* self, nb::handle uri) { new (self) Device(device_from(uri)); },
+          "uri"_a = nb::none())
+      .def_prop_ro("uri", &Device::uri)
+      .def_prop_ro("backend", &Device::backend)
+      .def_prop_ro("description", &Device::description)
+      .def("__eq__", are_equal<Device>, nb::is_operator())
+      .def("__hash__", [](const Device& self) { return nb::hash(nb::cast(self.uri())); })
+      .def("__repr__",
+           [](const Device& self) { return nb::str("Device({!r})").format(self.uri()); });
+
+  nb::class_<DeviceInfo>(module, "DeviceInfo", "A device, or a backend that has none.")
+      .def_ro("uri", &DeviceInfo::uri)
+      .def_ro("backend", &DeviceInfo::backend)
+      .def_ro("description", &DeviceInfo::description)
+      .def_ro("available", &DeviceInfo::available)
+      .def_ro("reason", &DeviceInfo::reason)
+      .def("__repr__", [](const DeviceInfo& self) {
+        return concat("<DeviceInfo ", self.uri, ": ",
+                      self.available ? self.description : "unavailable: " + self.reason, ">");
+      });
+
+  module.def("devices", &devices, nb::call_guard<nb::gil_scoped_release>(),
+             "Lists every device, and says why the unavailable ones are.");
+}
+
+void bind_quantization(nb::module_& module) {
+  nb::class_<Quantization> type(module, "Quantization", "real = (integer - zero_point) * scale");
+  type.def_static("fix_point", &Quantization::fix_point, "position"_a,
+                  "Scale 2**-position, with ties rounded upward.")
+      .def_static("affine", nb::overload_cast<float, std::int32_t>(&Quantization::affine),
+                  "scale"_a, "zero_point"_a = 0, "ONNX's QuantizeLinear.")
+      .def_static("affine",
+                  nb::overload_cast<std::vector<float>, std::vector<std::int32_t>, int>(
+                      &Quantization::affine),
+                  "scale"_a, "zero_point"_a = nb::tuple(), nb::kw_only(), "axis"_a,
+                  "The same with a scale for each index of an axis.")
+      .def_prop_ro("scales", &Quantization::scales)
+      .def_prop_ro("zero_points", &Quantization::zero_points)
+      .def_prop_ro("axis", &Quantization::axis)
+      .def("__eq__", are_equal<Quantization>, nb::is_operator())
+      .def("__repr__", [](const Quantization& self) {
+        return concat("<Quantization ", self.to_string(), ">");
+      });
+  type.attr("__hash__") = nb::none();
+}
+
+Tensor load_tensor(const fs::path& path, nb::handle device, std::optional<std::string> name,
+                   nb::handle dtype, std::optional<Shape> shape) {
+  const Device target = device_from(device);
+  const LoadOptions options{
+      .tensor = std::move(name),
+      .dtype = dtype.is_none() ? std::nullopt : std::optional(dtype_from(dtype)),
+      .shape = std::move(shape),
+      .kind = MemoryKind::device};
+  return without_gil([&] { return Tensor(load(path, target, options)); });
+}
+
+void save_tensors(const fs::path& path, nb::handle given) {
+  std::vector<Tensor> tensors;
+  if (is_mapping(given)) {
+    for (const auto& [name, array] : items_of(given)) {
+      const Tensor tensor = tensor_from(array);
+      tensors.push_back(viewed_as(tensor, desc_of(tensor).with_name(name)));
+    }
+  } else {
+    tensors.push_back(tensor_from(given));
+  }
+  if (tensors.empty()) fail(ErrorCode::invalid_argument, "there are no tensors to save");
+  std::vector<std::pair<fs::path, TensorBuffer*>> files;
+  files.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) files.emplace_back(path, tensor.buffer().get());
+  without_gil([&] { save(files); });
+}
+
+void bind_files(nb::module_& module) {
+  module.def("load", &load_tensor, "path"_a, "device"_a = nb::none(), nb::kw_only(),
+             "name"_a = nb::none(), "dtype"_a = nb::none(), "shape"_a = nb::none(),
+             "Reads one tensor into a device's memory. The extension picks the format.");
+  module.def("save", &save_tensors, "path"_a, "tensors"_a,
+             "Writes one array, or a mapping of them as .safetensors: whole, or not at all.");
+}
+
+}  // namespace
+}  // namespace tbuf::python
+
+NB_MODULE(tensorbuf, module) {  // NOLINT(performance-unnecessary-value-param)
+  using namespace tbuf::python;
+  // Another library may hold a Tensor until after the interpreter has ended.
+  nb::set_leak_warnings(false);
+  module.doc() = "One tensor buffer over CPU, CUDA, XRT and physical memory.";
+  module.attr("__version__") = TBUF_VERSION;
+  bind_error(module);
+  bind_devices(module);
+  bind_quantization(module);
+  bind_exchange(module, bind_tensor(module));
+  bind_files(module);
+  bind_runner(module);
+}

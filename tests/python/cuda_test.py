@@ -1,0 +1,69 @@
+"""CUDA memory, as other libraries see it. It runs on the driver's double, or on a GPU."""
+
+import ctypes
+
+import numpy as np
+import pytest
+from support import Producer
+from tensorbuf import Device, Tensor, from_dlpack, wrap_device
+
+VALUES = np.arange(12, dtype=np.float32).reshape(3, 4)
+DRIVER = ctypes.CDLL("libcuda.so.1")
+
+
+def driver(call, *arguments):
+    assert getattr(DRIVER, call)(*arguments) == 0
+
+
+@pytest.fixture
+def tensor():
+    """On the first GPU, whose context is current as in any CUDA program."""
+    tensor = from_dlpack(VALUES).to("cuda:0")
+    context = ctypes.c_void_p()
+    driver("cuDevicePrimaryCtxRetain", ctypes.byref(context), 0)
+    driver("cuCtxPushCurrent_v2", context)
+    yield tensor
+    driver("cuCtxPopCurrent_v2", ctypes.byref(context))
+    driver("cuDevicePrimaryCtxRelease_v2", 0)
+
+
+def test_the_array_interface_describes_the_memory(tensor):
+    assert tensor.__cuda_array_interface__ == {
+        "version": 3,
+        "shape": (3, 4),
+        "typestr": "<f4",
+        "data": (tensor.address, False),
+        "strides": None,
+        "stream": None,
+    }
+    column = wrap_device(tensor.address + 4, [3], "float32", "cuda:0", strides=[4], owner=tensor)
+    assert column.__cuda_array_interface__["strides"] == (16,)
+    assert column.numpy().tolist() == [1, 5, 9]
+    empty = Tensor([0], "bool", "cuda:0").__cuda_array_interface__
+    assert (empty["data"], empty["typestr"]) == ((0, False), "|b1")
+    assert not hasattr(tensor.convert("bfloat16"), "__cuda_array_interface__")
+    assert not hasattr(tensor.to("cpu"), "__cuda_array_interface__")
+
+
+@pytest.mark.parametrize("stream", [None, -1, 1, 2])
+def test_dlpack_shares_it_on_any_stream(tensor, stream):
+    assert tensor.__dlpack_device__() == (2, 0)
+    back = from_dlpack(Producer(lambda **_: tensor.__dlpack__(stream=stream), (2, 0)))
+    assert (back.device, back.address) == (Device("cuda:0"), tensor.address)
+    np.testing.assert_array_equal(np.from_dlpack(back, device="cpu"), VALUES)
+
+
+def test_stream_zero_is_ambiguous(tensor):
+    with pytest.raises(ValueError, match="stream"):
+        tensor.__dlpack__(stream=0)
+
+
+def test_an_import_waits_for_what_the_producer_queued(tensor):
+    late = from_dlpack(-VALUES).to("cuda:0")
+
+    def export(stream, **options):
+        to, source = ctypes.c_uint64(tensor.address), ctypes.c_uint64(late.address)
+        driver("cuMemcpyAsync", to, source, ctypes.c_size_t(late.nbytes), ctypes.c_void_p(stream))
+        return tensor.__dlpack__(stream=stream, **options)
+
+    np.testing.assert_array_equal(from_dlpack(Producer(export, (2, 0))).numpy(), -VALUES)
