@@ -1,0 +1,10 @@
+cmake_minimum_required(VERSION 3.16)
+project(consumer CXX)
+
+find_package(tbuf REQUIRED)
+
+add_executable(main main.cc)
+target_link_libraries(main PRIVATE tbuf::tbuf)
+
+add_library(tbuf_backend_toy MODULE toy.cc)
+target_link_libraries(tbuf_backend_toy PRIVATE tbuf::abi)

@@ -1,0 +1,64 @@
+#!/usr/bin/env bash
+# Makes a tarball, a .deb and a wheel in FOLDER, which is build/packages unless given.
+set -euo pipefail
+if (($# > 1)) || [[ ${1:-} == -* ]]; then
+  echo "usage: tools/package.sh [FOLDER]" >&2
+  exit 2
+fi
+out=$(realpath --canonicalize-missing -- "${1:-$(dirname "$0")/../build/packages}")
+cd "$(dirname "$0")/.."
+# shellcheck source=tools/lib/packages.sh
+source tools/lib/packages.sh
+mkdir -p "$out"
+need_wheel_tools
+need_debian dpkg-dev
+
+umask 022
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+mkdir "$work/done"
+root=$work/debian/tensorbuf # Where dpkg's tools expect a package's files.
+
+make_tarball() {
+  local name=tensorbuf-$version
+  tar --create --gzip --file="$work/done/$name-linux-$(uname -m).tar.gz" --directory="$root" \
+    --owner=0 --group=0 --numeric-owner --sort=name --transform="s/^usr/$name/" usr
+}
+
+# A plugin whose libraries are missing only makes itself unavailable, so they are suggestions.
+make_deb() (
+  cd "$work"
+  mkdir "$root/DEBIAN"
+  touch debian/control
+  needs=$(dpkg-shlibdeps -O --ignore-missing-info --warnings=0 "$root/usr/bin/tbuf" \
+    "$root/usr/lib/libtbuf.so" -dSuggests "$root"/usr/lib/tbuf/*.so | sed 's/^shlibs://; s/=/: /')
+  mv "$root"/usr/share/doc/tensorbuf/{LICENSE,copyright}
+  echo "activate-noawait ldconfig" >"$root/DEBIAN/triggers"
+  cat >"$root/DEBIAN/control" <<END
+Package: tensorbuf
+Version: $version
+Architecture: $(dpkg --print-architecture)
+Maintainer: ${DEBEMAIL:-tensorbuf}
+Installed-Size: $(du --summarize -k "$root/usr" | cut -f1)
+$needs
+Section: libs
+Priority: optional
+Description: one tensor buffer over CPU, CUDA, XRT and physical memory
+ A C++20 library for code that feeds accelerators, which picks the hardware
+ with a string at run time. This package holds the library, its headers and
+ plugins, and the tbuf command.
+END
+  dpkg-deb --root-owner-group --build "$root" "$work/done" >/dev/null
+)
+
+tools/install.sh "$root/usr" >/dev/null
+version=$(sed -n 's/^Version: //p' "$root/usr/lib/pkgconfig/tbuf.pc")
+make_tarball
+make_deb
+"$TBUF_CACHE/wheel/bin/pip" wheel --quiet --disable-pip-version-check --no-deps \
+  --no-build-isolation --check-build-dependencies --wheel-dir="$work/done" .
+
+for package in "$work"/done/*; do
+  mv "$package" "$out"
+  echo "$out/${package##*/}"
+done
