@@ -7,14 +7,19 @@ cd "$(dirname "$0")/.."
 source tools/lib/packages.sh
 need_aarch64_tools
 
-if (($# == 0)); then
-  folders='//tests/core/... + //tests/backends/cpu/... + //tests/backends/sim/... + //tests/backends/phys/...'
-  tests=$(bazel query "let all = kind(cc_test, $folders) in \$all - attr(tags, no_emulator, \$all)")
-  mapfile -t targets <<<"$tests"
-  set -- "${targets[@]}"
-fi
+# The tests of whatever can differ with the processor: vector kernels, cache instructions, signal
+# contexts, and the sign of char.
+targets=(
+  //tests/backends/cpu:sharing_test
+  //tests/backends/phys:parts_test
+  //tests/backends/phys:stand_in_test
+  //tests/backends/sim:sim_test
+  //tests/core/buffer:buffer_test
+  //tests/core/convert:property_test
+  //tests/core/device:device_test
+  //tests/core/run:runner_test
+  //tests/core/types:types_test
+)
 
-# Kria's Cortex-A53 has NEON and no SVE, and emulates several times faster than the default.
-bazel test --config=aarch64 --run_under=qemu-aarch64 --test_env=QEMU_CPU=cortex-a53 \
-  --test_env=QEMU_LD_PREFIX=/usr/aarch64-linux-gnu \
-  --test_env=QEMU_SET_ENV="LD_LIBRARY_PATH=$TBUF_AARCH64_LIBRARIES" "$@"
+bazel test --config=aarch64 --keep_going --run_under=//tools/bazel:emulate.sh --test_timeout=900 \
+  --test_env=TBUF_AARCH64_LIBRARIES "${@:-${targets[@]}}"

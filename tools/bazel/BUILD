@@ -15,6 +15,7 @@ config_setting(
 )
 
 exports_files([
+    "emulate.sh",
     "libtbuf.lds",
     "pytest.sh",
 ])
