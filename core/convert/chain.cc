@@ -38,6 +38,13 @@ Chain::Chain(const tbuf_conversion& step, const Kernels& kernels)
   }
 }
 
+void Chain::try_spacing(std::int64_t spacing) {
+  const Pass spaced = kernels_.decode_channel(spacing);
+  if (spaced == nullptr || is_empty() || links_[0].pass != kernels_.decode(TBUF_UINT8)) return;
+  links_[0].pass = spaced;
+  from_spacing_ = static_cast<int>(spacing);
+}
+
 void Chain::add(Pass pass, Stage stage) {
   complete_ = complete_ && pass != nullptr;
   links_[length_++] = {pass, stage};
@@ -96,46 +103,50 @@ void Chain::add_float64_stages(const tbuf_conversion& step) {
 }
 
 void Chain::run_blocks(const std::byte* from, std::byte* to, std::size_t count,
-                       const StageOperands& operands, std::size_t first, bool stream) const {
-  const auto operands_at = [&](Stage stage, std::size_t at) -> Operands {
-    static constexpr float zero = 0;
-    static constexpr float one = 1;
-    if (stage == no_stage) return {&zero, &one, false};
-    const Operands& all = operands[stage];
-    return all.per_element ? Operands{all.offsets + at, all.scales + at, true} : all;
+                       const StageOperands& operands, std::size_t first,
+                       const Traffic& traffic) const {
+  const auto pass = [&](const Link& link, const std::byte* source, std::byte* destination,
+                        std::size_t size, std::size_t at, const Traffic& own) {
+    static constexpr Operands none{};
+    const Operands& all = link.stage == no_stage ? none : operands[link.stage];
+    if (!all.per_element) return link.pass(source, destination, size, all, own);
+    link.pass(source, destination, size, {all.offsets + at, all.scales + at, true}, own);
   };
-  if (length_ == 1) {
-    return links_[0].pass(from, to, count, operands_at(links_[0].stage, first), stream);
-  }
+  if (length_ == 1) return pass(links_[0], from, to, count, first, traffic);
+
   constexpr std::size_t piece = 8 * block_size;
   alignas(cache_line) std::byte between[2][piece * widest_element];
+  const Traffic reading = traffic.reading();
+  const Traffic writing = traffic.writing();
   for (std::size_t done = 0; done < count; done += piece) {
-    const std::byte* source = from + done * from_bytes_;
-    for (int link = 0; link < length_; ++link) {
-      const bool last = link == length_ - 1;
-      std::byte* destination = last ? to + done * to_bytes_ : between[link % 2];
-      links_[link].pass(source, destination, std::min(piece, count - done),
-                        operands_at(links_[link].stage, first + done), last && stream);
-      source = destination;
+    const std::size_t size = std::min(piece, count - done);
+    const std::size_t at = first + done;
+    const int last = length_ - 1;
+    pass(links_[0], from + done * from_bytes_ * from_spacing_, between[0], size, at, reading);
+    for (int link = 1; link < last; ++link) {
+      pass(links_[link], between[(link - 1) % 2], between[link % 2], size, at, {});
     }
+    pass(links_[last], between[(last - 1) % 2], to + done * to_bytes_, size, at, writing);
   }
 }
 
 void Chain::run(const std::byte* from, std::byte* to, std::size_t count,
-                const StageOperands& operands, bool stream) const {
-  const auto whole = [&](std::size_t first, std::size_t size, bool streamed) {
-    run_blocks(from + first * from_bytes_, to + first * to_bytes_, size, operands, first, streamed);
+                const StageOperands& operands, const Traffic& traffic) const {
+  bool stream = traffic.stream;
+  const std::size_t from_step = from_bytes_ * from_spacing_;
+  const auto whole = [&](std::size_t first, std::size_t size, const Traffic& how) {
+    run_blocks(from + first * from_step, to + first * to_bytes_, size, operands, first, how);
   };
   // Less than a block. Writing some elements twice is quickest, but not in a streamed line.
   const auto part = [&](std::size_t first, std::size_t size) {
     if (size == 0) return;
     if (count >= block_size && !stream) {
-      return whole(std::min(first, count - block_size), block_size, false);
+      return whole(std::min(first, count - block_size), block_size, {});
     }
     alignas(cache_line) std::byte padded[2][block_size * widest_element];
-    std::memset(padded[0], 0, block_size * from_bytes_);
-    std::memcpy(padded[0], from + first * from_bytes_, size * from_bytes_);
-    run_blocks(padded[0], padded[1], block_size, operands, first, false);
+    std::memset(padded[0], 0, block_size * from_step);
+    std::memcpy(padded[0], from + first * from_step, (size - 1) * from_step + from_bytes_);
+    run_blocks(padded[0], padded[1], block_size, operands, first, {});
     std::memcpy(to + first * to_bytes_, padded[1], size * to_bytes_);
   };
   const auto address = reinterpret_cast<std::uintptr_t>(to);
@@ -147,7 +158,7 @@ void Chain::run(const std::byte* from, std::byte* to, std::size_t count,
   }
   const std::size_t body = (count - head) / block_size * block_size;
   part(0, head);
-  if (body != 0) whole(head, body, stream);
+  if (body != 0) whole(head, body, {traffic.read_ahead, traffic.write_ahead, stream});
   part(head + body, count - head - body);
 }
 

@@ -26,11 +26,15 @@ class Chain {
   /// True if the bits stay as they are. It must not be run then.
   bool is_empty() const { return length_ == 0; }
 
+  /// Makes a run take every `spacing`th element of its source, if a kernel can.
+  void try_spacing(std::int64_t spacing);
+  int from_spacing() const { return from_spacing_; }
+
   int from_bytes() const { return from_bytes_; }
   int to_bytes() const { return to_bytes_; }
 
   void run(const std::byte* from, std::byte* to, std::size_t count, const StageOperands& operands,
-           bool stream) const;
+           const Traffic& traffic) const;
 
  private:
   struct Link {
@@ -47,7 +51,7 @@ class Chain {
 
   /// Converts whole blocks, the first of which is element `first` to the operands.
   void run_blocks(const std::byte* from, std::byte* to, std::size_t count,
-                  const StageOperands& operands, std::size_t first, bool stream) const;
+                  const StageOperands& operands, std::size_t first, const Traffic& traffic) const;
 
   const Kernels& kernels_;
   std::array<Link, 5> links_;
@@ -55,6 +59,7 @@ class Chain {
   bool complete_ = true;
   int from_bytes_;
   int to_bytes_;
+  int from_spacing_ = 1;
 };
 
 }  // namespace tbuf::convert

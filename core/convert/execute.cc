@@ -18,6 +18,10 @@ constexpr std::int64_t few_elements = 16;
 constexpr std::size_t bytes_per_thread = 2 << 20;
 // What a thread takes at a time.
 constexpr std::int64_t share_bytes = 512 << 10;
+// A copy of fewer bytes finds them near the core, and prefetching only slows it.
+constexpr std::size_t inner_cache_bytes = 2 << 20;
+// Carries a long run over the ends of pages, where the processor's own prefetching stops.
+constexpr std::int64_t flat_read_ahead = 2 << 10;
 
 using Sizes = PerAxis<std::int64_t>;
 
@@ -70,12 +74,12 @@ class Job {
       : strategy_(strategy),
         from_(static_cast<const std::byte*>(from)),
         to_(static_cast<std::byte*>(to)),
-        stream_(tuning.stream) {
+        stream_(tuning.stream),
+        prefetch_(tuning.prefetch) {
     const Box& box = strategy.box;
     const int widest = std::max(strategy.chain.from_bytes(), strategy.chain.to_bytes());
     const std::int64_t share = tuning.threads > 1 ? share_bytes / widest : box.volume();
-    const std::int64_t limit =
-        strategy.is_flat() ? share : Route::scratch_bytes / strategy.scratch_element_bytes();
+    const std::int64_t limit = strategy.is_flat() ? share : strategy.tile_limit();
     sizes_ = choose_tile(strategy, limit);
     for (int axis = 0; axis < box.rank(); ++axis) {
       counts_[axis] = (box[axis].size - 1) / sizes_[axis] + 1;
@@ -88,29 +92,50 @@ class Job {
     const DefaultFloatMode mode;
     Route route(strategy_);
     Sizes laid_out{-1};
-    const Box& box = strategy_.box;
     for (std::int64_t first; (first = next_.fetch_add(tiles_per_share_)) < tiles_;) {
-      for (std::int64_t tile = first; tile < std::min(first + tiles_per_share_, tiles_); ++tile) {
-        Place place = strategy_.start;
-        Sizes sizes{};
-        std::int64_t rest = tile;
-        for (int axis = 0; axis < box.rank(); rest /= counts_[axis++]) {
-          const std::int64_t at = rest % counts_[axis] * sizes_[axis];
-          sizes[axis] = std::min(sizes_[axis], box[axis].size - at);
-          place = place + box[axis].stride * at;
-        }
-        if (sizes != laid_out) route.lay_out(laid_out = sizes);
-        route.run(from_, to_, place, stream_);
+      Tile next = tile(first);
+      for (std::int64_t index = first; index < std::min(first + tiles_per_share_, tiles_);
+           ++index) {
+        const Place place = next.place;
+        if (next.sizes != laid_out) route.lay_out(laid_out = next.sizes);
+        if (index + 1 < tiles_) next = tile(index + 1);
+        route.run(from_, to_, place, traffic(next.place + place * -1));
       }
     }
     if (stream_) strategy_.kernels.fence();
   }
 
  private:
+  struct Tile {
+    Place place;
+    Sizes sizes;
+  };
+
+  Tile tile(std::int64_t index) const {
+    const Box& box = strategy_.box;
+    Tile found{strategy_.start, {}};
+    for (int axis = 0; axis < box.rank(); index /= counts_[axis++]) {
+      const std::int64_t at = index % counts_[axis] * sizes_[axis];
+      found.sizes[axis] = std::min(sizes_[axis], box[axis].size - at);
+      found.place = found.place + box[axis].stride * at;
+    }
+    return found;
+  }
+
+  Traffic traffic(const Place& to_next_tile) const {
+    if (!prefetch_) return {.stream = stream_};
+    if (strategy_.is_flat())
+      return {.read_ahead = stream_ ? flat_read_ahead : 0, .stream = stream_};
+    const std::int64_t from = to_next_tile.from * strategy_.chain.from_bytes();
+    const std::int64_t to = to_next_tile.to * strategy_.chain.to_bytes();
+    return {from, stream_ ? 0 : to, stream_};
+  }
+
   const Strategy& strategy_;
   const std::byte* from_;
   std::byte* to_;
   bool stream_;
+  bool prefetch_;
   Sizes sizes_;
   Sizes counts_;
   std::int64_t tiles_ = 1;
@@ -141,7 +166,8 @@ Tuning Tuning::choose(std::size_t read, std::size_t written) {
   static const auto usable = usable_kernels();
   static const std::size_t cache = last_level_cache_bytes();
   Tuning tuning{.kernels = usable.empty() ? nullptr : usable.front(),
-                .stream = read + written > cache};
+                .stream = read + written > cache / 2,  // Others use it too.
+                .prefetch = read + written > inner_cache_bytes};
   if (const std::size_t worthwhile = (read + written) / bytes_per_thread; worthwhile > 1) {
     tuning.threads = static_cast<int>(std::min<std::size_t>(worthwhile, configured_threads()));
   }

@@ -16,6 +16,7 @@ struct Tuning {
   const Kernels* kernels = nullptr;  ///< With none, it takes one element at a time.
   bool stream = false;               ///< Whether to write past the cache.
   int threads = 1;
+  bool prefetch = false;  ///< Whether to ask for memory ahead of its use.
 };
 
 /// Runs one step on the host.

@@ -7,8 +7,8 @@ namespace {
 
 constexpr std::int64_t block = block_size;
 
-bool has_strides(const Axis& axis, std::int64_t stride) {
-  return axis.stride.from == stride && axis.stride.to == stride;
+bool has_strides(const Axis& axis, std::int64_t stride, std::int64_t from_spacing = 1) {
+  return axis.stride.from == stride * from_spacing && axis.stride.to == stride;
 }
 
 /// Cuts a run of 4-bit elements that begins at index `first` into what fills whole blocks of bytes,
@@ -73,15 +73,16 @@ const Chain::StageOperands& ParameterTable::operands(const Place& place, const A
 
 Conversion::Conversion(const Box& box, const Chain& chain) : chain_(chain), rest_(box) {
   rest_.simplify();
-  if (rest_.rank() > 0 && has_strides(rest_[0], 1)) inner_ = rest_.take(0);
-  if (rest_.rank() > 0 && inner_.size < 4 * block && has_strides(rest_[0], inner_.size) &&
+  const int spacing = chain.from_spacing();
+  if (rest_.rank() > 0 && has_strides(rest_[0], 1, spacing)) inner_ = rest_.take(0);
+  if (rest_.rank() > 0 && inner_.size < 4 * block && has_strides(rest_[0], inner_.size, spacing) &&
       (inner_.varies() || inner_.size < block)) {
     outer_ = rest_.take(0);
   }
 }
 
 void Conversion::run(const std::byte* from, std::byte* to, Place place, ParameterTable& table,
-                     bool stream) const {
+                     const Traffic& traffic) const {
   place.from = place.to = 0;
   const bool nested = outer_.size > 1;
   const Axis& cut = nested ? outer_ : inner_;
@@ -96,7 +97,7 @@ void Conversion::run(const std::byte* from, std::byte* to, Place place, Paramete
     const Axis& outer = nested ? part : outer_;
     rest_.for_each(place + cut.stride * done, [&](const Place& at) {
       chain_.run(from + at.from * chain_.from_bytes(), to + at.to * chain_.to_bytes(),
-                 inner.size * outer.size, table.operands(at, inner, outer), stream);
+                 inner.size * outer.size, table.operands(at, inner, outer), traffic);
     });
   }
 }
@@ -114,7 +115,7 @@ void Packing::unpack(const std::byte* from, std::int64_t first, std::byte* to) c
     split_run(
         inner_, at.from,
         [&](std::int64_t i, std::int64_t count) {
-          pass(from + (at.from + i) / 2, to + at.to + i, count, {}, false);
+          pass(from + (at.from + i) / 2, to + at.to + i, count, {}, {});
         },
         [&](std::int64_t i) {
           const Bits bits = load_element(from, 4, at.from + i * inner_.stride.from);
@@ -130,7 +131,7 @@ void Packing::pack(const std::byte* from, std::byte* to, std::int64_t first) con
     split_run(
         inner_, at.to,
         [&](std::int64_t i, std::int64_t count) {
-          pass(from + at.from + i, to + (at.to + i) / 2, count, {}, false);
+          pass(from + at.from + i, to + (at.to + i) / 2, count, {}, {});
         },
         [&](std::int64_t i) {
           const Bits bits = load_element(from, 8, at.from + i * inner_.stride.from);

@@ -41,7 +41,7 @@ class Conversion {
 
   /// `place` holds the box's first indices into the stages' arrays.
   void run(const std::byte* from, std::byte* to, Place place, ParameterTable& table,
-           bool stream) const;
+           const Traffic& traffic) const;
 
  private:
   const Chain& chain_;

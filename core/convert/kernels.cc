@@ -37,6 +37,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 #include "core/convert/vectors.inc"
 //
+#include "core/convert/codecs.inc"
 #include "core/convert/float32_kernels.inc"
 #include "core/convert/move_kernels.inc"
 #include "core/convert/wide_kernels.inc"
@@ -49,6 +50,7 @@ constexpr Kernels kernels{
             : HWY_TARGET == HWY_SSE4 ? "SSE4"
                                      : "NEON",
     .decode = find_decode,
+    .decode_channel = find_decode_channel,
     .encode = find_encode,
     .cast = find_cast,
     .cast_sticky = find_cast_sticky,
@@ -60,6 +62,7 @@ constexpr Kernels kernels{
     .transpose = find_transpose,
     .interleave = find_interleave,
     .deinterleave = find_deinterleave,
+    .swap_channels = find_swap_channels,
     .fence = fence,
 };
 

@@ -11,6 +11,18 @@ namespace tbuf::convert {
 
 inline constexpr std::size_t cache_line = 64;
 
+/// How a kernel treats the caches. It changes no result.
+struct Traffic {
+  Traffic reading() const { return {.read_ahead = read_ahead}; }
+  Traffic writing() const { return {.write_ahead = write_ahead, .stream = stream}; }
+
+  // The distance from each byte to one that is wanted soon. Processors do not foresee tiles.
+  std::int64_t read_ahead = 0;
+  std::int64_t write_ahead = 0;
+  /// A kernel that can writes past the cache, and the caller must `fence`.
+  bool stream = false;
+};
+
 // ---- Values ----
 
 /// A pass takes a multiple of this many elements.
@@ -19,14 +31,15 @@ inline constexpr std::size_t block_size = 64;
 /// One stage's parameters. Decoding computes (x - offset) * scale. Encoding with a rounding
 /// computes round(x / scale) + offset.
 struct Operands {
-  const float* offsets;
+  const float* offsets;  ///< Null if there is no stage.
   const float* scales;
   bool per_element;  ///< Else each array holds one value.
 };
 
-/// With `stream`, a kernel that can writes past the cache, and the caller must `fence`.
-using Pass = void (*)(const std::byte* from, std::byte* to, std::size_t count, Operands operands,
-                      bool stream);
+// Structs go to kernels by reference. Copying one that was just filled in would stall the processor
+// until all earlier stores have reached the cache.
+using Pass = void (*)(const std::byte* from, std::byte* to, std::size_t count,
+                      const Operands& operands, const Traffic& traffic);
 
 // ---- Moves. Pitches are in bytes, and may be negative. ----
 
@@ -42,17 +55,21 @@ struct Grid {
   std::int64_t to_pitch;
 };
 
-using GridKernel = void (*)(const std::byte* from, std::byte* to, const Grid& grid, bool stream);
+using GridKernel = void (*)(const std::byte* from, std::byte* to, const Grid& grid,
+                            const Traffic& traffic);
 
 struct Kernels {
   const char* name;
 
-  // These four return null for what they lack.
+  // These five return null for what they lack.
   /// To float32, from any dtype of 8 to 32 bits but uint32.
   Pass (*decode)(tbuf_dtype from);
-  /// The reverse. Integers are truncated, or quantised with that kind's rounding.
+  /// The same from every third or fourth uint8, which is one channel of an image.
+  Pass (*decode_channel)(std::int64_t spacing);
+  /// From float32. Integers are truncated, or quantised with that kind's rounding.
   Pass (*encode)(tbuf_dtype to, tbuf_quantization_kind kind);
-  /// To and from int64 and float64, and from the widest integers to float32.
+  /// To and from int64 and float64, from the widest integers to float32, and among 8-bit and 16-bit
+  /// integers.
   Pass (*cast)(tbuf_dtype from, tbuf_dtype to);
   /// From a dtype that float32 cannot hold to a float32 that rounds to narrower floats as it would.
   Pass (*cast_sticky)(tbuf_dtype from);
@@ -73,6 +90,8 @@ struct Kernels {
   GridKernel (*interleave)(int element_bytes, int planes);
   /// The same where the source's rows lie `planes` elements apart, and hold that many or fewer.
   GridKernel (*deinterleave)(int element_bytes, int planes);
+  /// Swaps the first and last of the three elements in each of `columns` dense pixels.
+  GridKernel (*swap_channels)(int element_bytes);
 
   void (*fence)();
 };

@@ -12,6 +12,7 @@ Move::Move(const Box& box, int element_bytes, const Kernels& kernels) {
     outer_.add(axis);
   }
   outer_.simplify();
+  if (choose_swap(element_bytes, kernels)) return;
 
   std::int64_t run = element_bytes;
   if (outer_.rank() > 0 && outer_[0].stride.from == run && outer_[0].stride.to == run) {
@@ -31,6 +32,22 @@ Move::Move(const Box& box, int element_bytes, const Kernels& kernels) {
     outer_.add(inner);
   }
   grid_ = {rows.size, run, rows.stride.from, rows.stride.to};
+}
+
+bool Move::choose_swap(int element_bytes, const Kernels& kernels) {
+  const std::int64_t pixel = 3 * element_bytes;
+  if (outer_.rank() < 2 || outer_[0].size != 3 ||
+      outer_[0].stride != Place{-element_bytes, element_bytes} ||
+      outer_[1].stride != Place{pixel, pixel}) {
+    return false;
+  }
+  start_.from -= pixel - element_bytes;
+  outer_.take(0);
+  const Axis pixels = outer_.take(0);
+  const Axis rows = outer_.take(0);
+  kernel_ = kernels.swap_channels(element_bytes);
+  grid_ = {rows.size, pixels.size, rows.stride.from, rows.stride.to};
+  return true;
 }
 
 /// `inner` is the axis along which the destination is dense.
@@ -60,9 +77,9 @@ bool Move::choose_transposition(const Axis& inner, int element_bytes, const Kern
   return true;
 }
 
-void Move::run(const std::byte* from, std::byte* to, bool stream) const {
+void Move::run(const std::byte* from, std::byte* to, const Traffic& traffic) const {
   outer_.for_each(start_, [&](const Place& place) {
-    kernel_(from + place.from, to + place.to, grid_, stream);
+    kernel_(from + place.from, to + place.to, grid_, traffic);
   });
 }
 

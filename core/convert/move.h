@@ -14,9 +14,10 @@ class Move {
   /// False if it takes one element, or a few bytes, at a time.
   bool is_vectorised() const { return vectorised_; }
 
-  void run(const std::byte* from, std::byte* to, bool stream) const;
+  void run(const std::byte* from, std::byte* to, const Traffic& traffic) const;
 
  private:
+  bool choose_swap(int element_bytes, const Kernels& kernels);
   bool choose_transposition(const Axis& inner, int element_bytes, const Kernels& kernels);
 
   Box outer_;  // This and the start are in bytes.

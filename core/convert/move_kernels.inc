@@ -24,7 +24,7 @@ void stream_row(const std::byte* from, std::byte* to, std::size_t size) {
   if (end != size) std::memcpy(to + end, from + end, size - end);
 }
 
-void copy_rows(const std::byte* from, std::byte* to, const Grid& given, bool stream) {
+void copy_rows(const std::byte* from, std::byte* to, const Grid& given, const Traffic& wanted) {
   const Grid grid = given;
   const std::size_t size = grid.columns;
   if (size < 2) return copy_short_rows<1>(from, to, grid);
@@ -33,12 +33,17 @@ void copy_rows(const std::byte* from, std::byte* to, const Grid& given, bool str
   if (size < 16) return copy_short_rows<8>(from, to, grid);
   if (size < 32) return copy_short_rows<16>(from, to, grid);
   if (size < 64) return copy_short_rows<32>(from, to, grid);
-  stream = stream &&
-           (size >= 16 * cache_line || (starts_line(to, grid.to_pitch) && size % cache_line == 0));
+  const Traffic traffic = copy_of(
+      wanted,
+      (size >= 16 * cache_line || (starts_line(to, grid.to_pitch) && size % cache_line == 0)));
   for (std::int64_t row = 0; row < grid.rows; ++row) {
     const std::byte* source = from + row * grid.from_pitch;
     std::byte* destination = to + row * grid.to_pitch;
-    if (stream) {
+    if (size <= 16 * cache_line) {
+      prefetch(source, traffic.read_ahead, size);
+      prefetch(destination, traffic.write_ahead, size);
+    }
+    if (traffic.stream) {
       stream_row(source, destination, size);
     } else if (size > 16 * cache_line) {
       std::memcpy(destination, source, size);
@@ -54,64 +59,142 @@ void copy_rows(const std::byte* from, std::byte* to, const Grid& given, bool str
 
 // ---- Transposition ----
 
-/// A vector whose 16-byte blocks come from rows that lie `pitch` apart.
+/// Transposes the square of 16-byte blocks that these vectors make.
 template <class D>
-HWY_INLINE hn::Vec<D> load_blocks(D d, const std::byte* from, std::int64_t pitch) {
-  constexpr std::int64_t blocks = hn::MaxLanes(D()) * sizeof(hn::TFromD<D>) / narrowest_vector;
-  if constexpr (blocks == 1) {
-    return load(d, from);
-  } else {
-    const hn::Half<D> half;
-    return hn::Combine(d, load_blocks(half, from + blocks / 2 * pitch, pitch),
-                       load_blocks(half, from, pitch));
+HWY_INLINE void transpose_blocks([[maybe_unused]] D d, [[maybe_unused]] hn::Vec<D>* v) {
+  constexpr std::size_t blocks = sizeof(*v) / narrowest_vector;
+  if constexpr (blocks == 2) {
+    const auto lower = hn::ConcatLowerLower(d, v[1], v[0]);
+    v[1] = hn::ConcatUpperUpper(d, v[1], v[0]);
+    v[0] = lower;
+  }
+#if HWY_TARGET <= HWY_AVX3
+  if constexpr (blocks == 4) {
+    constexpr int even = 0x88;
+    constexpr int odd = 0xDD;
+    UNROLLED for (int round = 0; round < 2; ++round) {
+      const __m512i given[] = {v[0].raw, v[1].raw, v[2].raw, v[3].raw};
+      UNROLLED for (int i = 0; i < 2; ++i) {
+        v[i].raw = _mm512_maskz_shuffle_i32x4(0xFFFF, given[2 * i], given[2 * i + 1], even);
+        v[i + 2].raw = _mm512_maskz_shuffle_i32x4(0xFFFF, given[2 * i], given[2 * i + 1], odd);
+      }
+    }
+  }
+#endif
+}
+
+/// Transposes the square of elements in each 16-byte block of `side` vectors.
+template <int side, class D>
+HWY_INLINE void transpose_within_blocks(D d, hn::Vec<D>* v) {
+  UNROLLED for (int round = 1; round < side; round *= 2) {
+    hn::Vec<D> zipped[side];
+    UNROLLED for (int i = 0; i < side / 2; ++i) {
+      zipped[2 * i] = hn::InterleaveLower(d, v[i], v[i + side / 2]);
+      zipped[2 * i + 1] = hn::InterleaveUpper(d, v[i], v[i + side / 2]);
+    }
+    UNROLLED for (int i = 0; i < side; ++i) v[i] = zipped[i];
   }
 }
 
-/// Transposes a square in each 16-byte block, so a step reads 16 bytes from as many rows as a
-/// vector has lanes, and writes whole vectors.
+/// A square of as many rows as a vector has lanes. It reads and writes whole vectors and never
+/// comes back, since rows that lie a power of two apart push each other out of the cache.
 template <class D>
-HWY_INLINE void transpose_with(D d, const std::byte* from, std::byte* to, Grid grid, bool stream) {
-  constexpr std::int64_t size = sizeof(hn::TFromD<D>);
-  constexpr std::int64_t side = narrowest_vector / size;
-  constexpr std::int64_t lanes = hn::MaxLanes(D());
-  for (std::int64_t next_column = 0; next_column < grid.columns; next_column += side) {
-    const std::int64_t column = std::min(next_column, grid.columns - side);
-    for (std::int64_t next_row = 0; next_row < grid.rows; next_row += lanes) {
-      const std::int64_t row = std::min(next_row, grid.rows - lanes);
-      const std::byte* source = from + row * grid.from_pitch + column * size;
-      hn::Vec<D> v[side];
-      UNROLLED for (int i = 0; i < side; ++i) {
-        v[i] = load_blocks(d, source + i * grid.from_pitch, side * grid.from_pitch);
+HWY_INLINE void transpose_square(D d, const std::byte* from, std::byte* to, Grid grid,
+                                 const Traffic& traffic) {
+  constexpr int side = narrowest_vector / sizeof(hn::TFromD<D>);
+  constexpr int blocks = hn::MaxLanes(D()) / side;
+  hn::Vec<D> staged[blocks][side];
+  for (int i = 0; i < side; ++i) {
+    hn::Vec<D> v[blocks];
+    UNROLLED for (int block = 0; block < blocks; ++block) {
+      const std::byte* row = from + (block * side + i) * grid.from_pitch;
+      v[block] = load(d, row);
+      prefetch(row, traffic.read_ahead);
+    }
+    transpose_blocks(d, v);
+    UNROLLED for (int block = 0; block < blocks; ++block) staged[block][i] = v[block];
+  }
+  for (int block = 0; block < blocks; ++block) {
+    hn::Vec<D> v[side];
+    UNROLLED for (int i = 0; i < side; ++i) v[i] = staged[block][i];
+    transpose_within_blocks<side>(d, v);
+    if (traffic.stream) {
+      UNROLLED for (int i = 0; i < side; ++i, to += grid.to_pitch) store(v[i], to, true);
+    } else {
+      UNROLLED for (int i = 0; i < side; ++i, to += grid.to_pitch) {
+        store(v[i], to, false);
+        prefetch(to, traffic.write_ahead);
       }
-      UNROLLED for (int round = 1; round < side; round *= 2) {
-        hn::Vec<D> zipped[side];
-        UNROLLED for (int i = 0; i < side / 2; ++i) {
-          zipped[2 * i] = hn::InterleaveLower(d, v[i], v[i + side / 2]);
-          zipped[2 * i + 1] = hn::InterleaveUpper(d, v[i], v[i + side / 2]);
-        }
-        UNROLLED for (int i = 0; i < side; ++i) v[i] = zipped[i];
-      }
-      std::byte* destination = to + column * grid.to_pitch + row * size;
-      UNROLLED for (int i = 0; i < side; ++i) store(v[i], destination + i * grid.to_pitch, stream);
     }
   }
 }
 
-template <class T>
-void transpose(const std::byte* from, std::byte* to, const Grid& grid, bool stream) {
-  const std::size_t row_bytes = grid.rows * sizeof(T);
-  if (vector_bytes == narrowest_vector || row_bytes >= vector_bytes) {
-    stream = stream && starts_line(to, grid.to_pitch) && row_bytes % cache_line == 0;
-    transpose_with(Full<T>(), from, to, grid, stream);
-  } else {
-    transpose_with(hn::Full128<T>(), from, to, grid, false);
+template <class T, class D = Full<T>>
+void transpose(const std::byte* from, std::byte* to, const Grid& given, const Traffic& wanted) {
+  const Grid grid = given;
+  constexpr std::int64_t lanes = hn::MaxLanes(D());
+  if constexpr (lanes * sizeof(T) > narrowest_vector) {
+    if (std::min(grid.rows, grid.columns) < lanes) {
+      return transpose<T, hn::Half<D>>(from, to, grid, wanted);
+    }
+  }
+  const Traffic traffic =
+      copy_of(wanted, lanes * sizeof(T) >= cache_line / 2 && starts_line(to, grid.to_pitch) &&
+                          grid.rows * sizeof(T) % cache_line == 0);
+  // The inner loop follows the rows that lie the furthest apart, unless lines would be left open.
+  const bool along_source = std::abs(grid.from_pitch) > std::abs(grid.to_pitch) &&
+                            (!traffic.stream || lanes * sizeof(T) == cache_line);
+  const std::int64_t outer_size = along_source ? grid.rows : grid.columns;
+  const std::int64_t inner_size = along_source ? grid.columns : grid.rows;
+  for (std::int64_t outer = 0; outer < outer_size; outer += lanes) {
+    for (std::int64_t inner = 0; inner < inner_size; inner += lanes) {
+      const std::int64_t row = std::min(along_source ? outer : inner, grid.rows - lanes);
+      const std::int64_t column = std::min(along_source ? inner : outer, grid.columns - lanes);
+      transpose_square(D(), from + row * grid.from_pitch + column * sizeof(T),
+                       to + column * grid.to_pitch + row * sizeof(T), grid, traffic);
+    }
   }
 }
 
 // ---- Interleaving ----
 
+#if HWY_TARGET <= HWY_AVX3
+/// The `part`th vector of the interleaving of `v`, or of the reverse. AVX-512 picks any lanes from
+/// two vectors at once, if they are wider than a byte, which Highway does not make use of.
+template <class T, int planes, bool interleaves>
+HWY_INLINE hn::Vec<Full<T>> picked(const hn::Vec<Full<T>>* v, int part) {
+  const Full<T> d;
+  constexpr std::size_t lanes = hn::MaxLanes(d);
+  alignas(cache_line) static constexpr auto origins = [] {
+    std::array<T, planes * lanes> made{};
+    for (std::size_t i = 0; i < made.size(); ++i) {
+      made[i] = interleaves ? i % planes * lanes + i / planes : i % lanes * planes + i / lanes;
+    }
+    return made;
+  }();
+  const auto origin = load(d, &origins[part * lanes]);
+  const auto pick = [&](int first, int second) HWY_ATTR -> hn::Vec<Full<T>> {
+    const __m512i a = v[first].raw;
+    const __m512i b = v[second].raw;
+    if constexpr (sizeof(T) == 2) return {_mm512_permutex2var_epi16(a, origin.raw, b)};
+    if constexpr (sizeof(T) == 4) return {_mm512_permutex2var_epi32(a, origin.raw, b)};
+    return {_mm512_permutex2var_epi64(a, origin.raw, b)};
+  };
+  if constexpr (planes == 2) return pick(0, 1);
+  return hn::IfThenElse(hn::Lt(origin, hn::Set(d, 2 * lanes)), pick(0, 1), pick(2, planes - 1));
+}
+#endif
+
 template <class T, int planes>
 HWY_INLINE void zip(const hn::Vec<Full<T>>* v, std::byte* to, bool stream) {
+#if HWY_TARGET <= HWY_AVX3
+  if constexpr (sizeof(T) > 1) {
+    UNROLLED for (int i = 0; i < planes; ++i) {
+      store(picked<T, planes, true>(v, i), to + i * vector_bytes, stream);
+    }
+    return;
+  }
+#endif
   const Full<T> d;
   alignas(cache_line) T staged[planes * hn::MaxLanes(d)];
   T* target = stream ? staged : reinterpret_cast<T*>(to);
@@ -127,6 +210,14 @@ HWY_INLINE void zip(const hn::Vec<Full<T>>* v, std::byte* to, bool stream) {
 template <class T, int planes>
 HWY_INLINE void unzip(const std::byte* from, hn::Vec<Full<T>>* v) {
   const Full<T> d;
+#if HWY_TARGET <= HWY_AVX3
+  if constexpr (sizeof(T) > 1) {
+    hn::Vec<Full<T>> mixed[planes];
+    UNROLLED for (int i = 0; i < planes; ++i) mixed[i] = load(d, from + i * vector_bytes);
+    UNROLLED for (int i = 0; i < planes; ++i) v[i] = picked<T, planes, false>(mixed, i);
+    return;
+  }
+#endif
   const T* source = reinterpret_cast<const T*>(from);
   if constexpr (planes == 2) hn::LoadInterleaved2(d, source, v[0], v[1]);
   if constexpr (planes == 3) hn::LoadInterleaved3(d, source, v[0], v[1], v[2]);
@@ -144,37 +235,96 @@ void transpose_singly(const std::byte* from, std::byte* to, Grid grid) {
 }
 
 template <class T, int planes>
-void interleave(const std::byte* from, std::byte* to, const Grid& grid, bool stream) {
+void interleave(const std::byte* from, std::byte* to, const Grid& grid, const Traffic& wanted) {
   const std::int64_t pitch = grid.from_pitch;
   const std::size_t size = grid.columns * sizeof(T);
   if (size < vector_bytes) return transpose_singly<T>(from, to, grid);
-  stream = stream && starts_line(to) && size % vector_bytes == 0;
+  const Traffic traffic = copy_of(wanted, starts_line(to) && size % vector_bytes == 0);
   for (std::size_t next = 0; next < size; next += vector_bytes) {
     const std::size_t at = std::min(next, size - vector_bytes);
     hn::Vec<Full<T>> v[planes];
-    UNROLLED for (int i = 0; i < planes; ++i) v[i] = load(Full<T>(), from + i * pitch + at);
-    zip<T, planes>(v, to + at * planes, stream);
+    UNROLLED for (int i = 0; i < planes; ++i) {
+      v[i] = load(Full<T>(), from + i * pitch + at);
+      prefetch(from + i * pitch + at, traffic.read_ahead, vector_bytes);
+    }
+    prefetch(to + at * planes, traffic.write_ahead, planes * vector_bytes);
+    zip<T, planes>(v, to + at * planes, traffic.stream);
   }
 }
 
 template <class T, int planes>
-void deinterleave(const std::byte* from, std::byte* to, const Grid& given, bool stream) {
+void deinterleave(const std::byte* from, std::byte* to, const Grid& given, const Traffic& wanted) {
   const Grid grid = given;
   // What follows the last row's elements may not be there to read.
   const std::int64_t rows = grid.columns == planes ? grid.rows : grid.rows - 1;
   const std::size_t size = rows * sizeof(T);
   if (size < vector_bytes) return transpose_singly<T>(from, to, grid);
-  stream = stream && starts_line(to, grid.to_pitch) && size % cache_line == 0;
+  const Traffic traffic = copy_of(wanted, starts_line(to, grid.to_pitch) && size % cache_line == 0);
   for (std::size_t next = 0; next < size; next += vector_bytes) {
     const std::size_t at = std::min(next, size - vector_bytes);
     hn::Vec<Full<T>> v[planes];
     unzip<T, planes>(from + at * planes, v);
+    prefetch(from + at * planes, traffic.read_ahead, planes * vector_bytes);
     UNROLLED for (int i = 0; i < planes; ++i) {
-      if (i < grid.columns) store(v[i], to + i * grid.to_pitch + at, stream);
+      if (i >= grid.columns) break;
+      store(v[i], to + i * grid.to_pitch + at, traffic.stream);
+      prefetch(to + i * grid.to_pitch + at, traffic.write_ahead, vector_bytes);
     }
   }
   if (rows != grid.rows) {
     transpose_singly<T>(from + size * planes, to + size, {1, grid.columns, 0, grid.to_pitch});
+  }
+}
+
+// ---- RGB to BGR ----
+
+/// Each byte comes from two elements on, from two elements back, or from its own place.
+template <class T>
+void swap_channels(const std::byte* from, std::byte* to, const Grid& given, const Traffic& wanted) {
+  constexpr std::size_t pixel = 3 * sizeof(T);
+  constexpr std::size_t reach = 2 * sizeof(T);
+  static constexpr auto in_first_channel = [] {
+    std::array<std::uint8_t, 2 * pixel + vector_bytes> marks{};
+    for (std::size_t i = 0; i < marks.size(); ++i) marks[i] = i % pixel < sizeof(T) ? 0xFF : 0;
+    return marks;
+  }();
+  const Grid grid = given;
+  const std::size_t size = grid.columns * pixel;
+  const Traffic traffic = copy_of(wanted, size >= 64 * cache_line);
+  for (std::int64_t row = 0; row < grid.rows; ++row) {
+    const std::byte* source = from + row * grid.from_pitch;
+    std::byte* destination = to + row * grid.to_pitch;
+    const auto one_pixel = [=](std::size_t at) {
+      for (std::size_t channel = 0; channel < pixel; channel += sizeof(T)) {
+        std::memcpy(destination + at + channel, source + at + reach - channel, sizeof(T));
+      }
+    };
+    const auto one_vector = [=](std::size_t at, std::size_t phase, bool stream) HWY_ATTR {
+      const Bytes first = load(bytes, &in_first_channel[phase]);
+      const Bytes last = load(bytes, &in_first_channel[phase + sizeof(T)]);
+      const Bytes others =
+          hn::IfVecThenElse(last, load(bytes, source + at - reach), load(bytes, source + at));
+      store(hn::IfVecThenElse(first, load(bytes, source + at + reach), others), destination + at,
+            stream);
+    };
+    if (size < 2 * pixel + vector_bytes) {
+      for (std::size_t at = 0; at < size; at += pixel) one_pixel(at);
+      continue;
+    }
+    // Vectors keep clear of the ends, past which they would read.
+    const std::size_t last = size - pixel - vector_bytes;
+    one_pixel(0);
+    one_vector(pixel, 0, false);
+    std::size_t at = pixel + -reinterpret_cast<std::uintptr_t>(destination + pixel) % vector_bytes;
+    for (std::size_t phase = at % pixel; at < last; at += vector_bytes) {
+      prefetch(source + at, traffic.read_ahead, vector_bytes);
+      prefetch(destination + at, traffic.write_ahead, vector_bytes);
+      one_vector(at, phase, traffic.stream);
+      phase += vector_bytes % pixel;
+      if (phase >= pixel) phase -= pixel;
+    }
+    one_vector(last, last % pixel, false);
+    one_pixel(size - pixel);
   }
 }
 
@@ -200,4 +350,8 @@ GridKernel find_deinterleave(int element_bytes, int planes) {
   return for_size(element_bytes, [planes]<class T>(T) -> GridKernel {
     return planes == 2 ? deinterleave<T, 2> : planes == 3 ? deinterleave<T, 3> : deinterleave<T, 4>;
   });
+}
+
+GridKernel find_swap_channels(int element_bytes) {
+  return for_size(element_bytes, []<class T>(T) -> GridKernel { return swap_channels<T>; });
 }

@@ -2,6 +2,7 @@
 
 #include "core/convert/box.h"
 #include "core/convert/execute.h"
+#include "core/convert/float_mode.h"
 #include "core/convert/pairing.h"
 #include "core/types/geometry.h"
 
@@ -197,6 +198,7 @@ bool moves_all_bytes(std::span<const tbuf_conversion> steps, const Geometry& fro
 }  // namespace
 
 Plan::Plan(const TensorDesc& from, const TensorDesc& to, const CopyOptions& options) {
+  const DefaultFloatMode mode;  // For the inverse of stddev.
   const Pairing pairing(from, to, options);
   const Geometry& source = Geometry::of(from);
   const Geometry& destination = Geometry::of(to);

@@ -7,10 +7,10 @@ namespace tbuf::convert {
 namespace {
 
 /// Whether the side is dense along the box's first axes for long enough to fill the kernels.
-bool has_long_runs(const Box& box, Side side) {
+bool has_long_runs(const Box& box, Side side, std::int64_t spacing = 1) {
   std::int64_t run = 1;
   for (const Axis& axis : box) {
-    if (axis.stride.*side != run) return run >= static_cast<std::int64_t>(block_size);
+    if (axis.stride.*side != run * spacing) return run >= static_cast<std::int64_t>(block_size);
     run *= axis.size;
   }
   return true;
@@ -18,31 +18,47 @@ bool has_long_runs(const Box& box, Side side) {
 
 bool is_packed(tbuf_dtype dtype) { return width_of(dtype) == 4; }
 
+Side choose_leader(const Box& box, const Chain& chain) {
+  if (chain.from_bytes() != chain.to_bytes() || chain.is_empty() || box.rank() < 2) {
+    return chain.from_bytes() > chain.to_bytes() ? &Place::from : &Place::to;
+  }
+  // A tile is one long run on the side that interleaves many channels, and short ones on the other.
+  const std::int64_t channels = box[box.order(&Place::from)[0]].size;
+  return channels > max_planes && channels < box[0].size ? &Place::from : &Place::to;
+}
+
 }  // namespace
 
 Strategy::Strategy(const tbuf_conversion& step, const Kernels& kernels)
     : step(step),
       kernels(kernels),
       chain(step, kernels),
-      leader(chain.from_bytes() > chain.to_bytes() ? &Place::from : &Place::to),
+      leader(choose_leader(Box(step), chain)),
       box(step),
       start(origin(step)) {
   for (int axis = 0; axis < box.rank(); ++axis) {
     if (box[axis].stride.*leader < 0) start = start + box[axis].flip();
   }
   box.simplify(leader);
-  reads_source = has_long_runs(box, &Place::from);
+  if (box.rank() > 0 && box[0].size >= static_cast<std::int64_t>(block_size) &&
+      !is_packed(step.from_dtype)) {
+    chain.try_spacing(box[0].stride.from);
+  }
+  reads_source = has_long_runs(box, &Place::from, chain.from_spacing());
   writes_destination = has_long_runs(box, &Place::to);
 }
 
 bool Strategy::is_flat() const {
-  return reads_source && writes_destination && !is_packed(step.from_dtype) &&
-         !is_packed(step.to_dtype);
+  return reads_source && writes_destination && chain.from_spacing() == 1 &&
+         !is_packed(step.from_dtype) && !is_packed(step.to_dtype);
 }
 
-int Strategy::scratch_element_bytes() const {
-  if (chain.is_empty()) return chain.to_bytes();
-  return std::max(reads_source ? 1 : chain.from_bytes(), writes_destination ? 1 : chain.to_bytes());
+std::int64_t Strategy::tile_limit() const {
+  if (chain.is_empty()) return Route::scratch_bytes / chain.to_bytes();
+  if (reads_source && writes_destination) return Route::scratch_bytes;
+  // What one hop leaves for the next should stay in the first cache, beside the hops' other ends.
+  return Route::scratch_bytes / 2 /
+         std::max(reads_source ? 1 : chain.from_bytes(), writes_destination ? 1 : chain.to_bytes());
 }
 
 Route::Strides Route::strides_of(Side side) const {
@@ -128,18 +144,21 @@ void Route::lay_out(const PerAxis<std::int64_t>& sizes) {
   if (is_packed(step.to_dtype)) add_packing(between(to, destination), step.to_dtype);
 }
 
-void Route::run(const std::byte* from, std::byte* to, const Place& place, bool stream) {
+void Route::run(const std::byte* from, std::byte* to, const Place& place, const Traffic& traffic) {
   const tbuf_conversion& step = strategy_.step;
   const std::byte* source = from + place.from * (width_of(step.from_dtype) / 8);
   for (std::size_t index = 0; index < hops_.size(); ++index) {
     const bool last = index + 1 == hops_.size();
     std::byte* destination =
         last ? to + place.to * (width_of(step.to_dtype) / 8) : scratch_[index % 2];
+    const Traffic own = index == 0 ? (last ? traffic : traffic.reading())
+                        : last     ? traffic.writing()
+                                   : Traffic{};
     const auto& hop = hops_[index];
     if (const auto* move = std::get_if<Move>(&hop)) {
-      move->run(source, destination, last && stream);
+      move->run(source, destination, own);
     } else if (const auto* conversion = std::get_if<Conversion>(&hop)) {
-      conversion->run(source, destination, place, table_, last && stream);
+      conversion->run(source, destination, place, table_, own);
     } else if (last) {
       std::get<Packing>(hop).pack(source, to, place.to);
     } else {

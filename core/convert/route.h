@@ -9,14 +9,14 @@
 namespace tbuf::convert {
 
 /// What the tiles of one step have in common. Values are converted in the order of the side with
-/// the wider elements, so that the rearranging falls on the fewest bytes.
+/// the wider elements, the leader, so that the rearranging falls on the fewest bytes.
 struct Strategy {
   Strategy(const tbuf_conversion& step, const Kernels& kernels);
 
   /// Whether a tile may be of any size, because it needs no scratch memory and no transposition.
   bool is_flat() const;
-  /// The size of the widest elements that go through scratch memory.
-  int scratch_element_bytes() const;
+  /// The most elements in a tile, where it is not flat.
+  std::int64_t tile_limit() const;
 
   const tbuf_conversion& step;
   const Kernels& kernels;
@@ -40,7 +40,7 @@ class Route {
   /// Prepares for tiles with these sizes.
   void lay_out(const PerAxis<std::int64_t>& sizes);
 
-  void run(const std::byte* from, std::byte* to, const Place& place, bool stream);
+  void run(const std::byte* from, std::byte* to, const Place& place, const Traffic& traffic);
 
  private:
   using Strides = PerAxis<std::int64_t>;

@@ -10,6 +10,9 @@
 #define X86(op) _mm_##op
 #endif
 
+#undef UNROLLED
+#define UNROLLED _Pragma("GCC unroll 16")
+
 template <class T>
 using Full = hn::ScalableTag<T>;
 
@@ -41,9 +44,25 @@ HWY_INLINE void store(V vector, std::byte* to, bool stream) {
   }
 }
 
+/// Asks for the line at `distance`, which need not be mapped.
+HWY_INLINE void prefetch(const std::byte* address, std::int64_t distance) {
+  constexpr int outer_caches = 2;
+  const std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(address) + distance;
+  __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, outer_caches);
+}
+
+HWY_INLINE void prefetch(const std::byte* address, std::int64_t distance, std::size_t size) {
+  if (distance == 0) return;
+  _Pragma("GCC unroll 4") for (std::size_t at = 0; at < size; at += cache_line) {
+    prefetch(address + at, distance);
+  }
+}
+
+/// A kernel's own copy, which stays in registers although its stores might alias anything.
+HWY_INLINE Traffic copy_of(const Traffic& given, bool can_stream) {
+  return {given.read_ahead, given.write_ahead, given.stream && can_stream};
+}
+
 HWY_INLINE bool starts_line(const std::byte* address, std::int64_t pitch = 0) {
   return (reinterpret_cast<std::uintptr_t>(address) | pitch) % cache_line == 0;
 }
-
-#undef UNROLLED
-#define UNROLLED _Pragma("GCC unroll 16")

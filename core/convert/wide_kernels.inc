@@ -1,17 +1,20 @@
-// Passes for the dtypes that float32 cannot hold, and for 4-bit ones. They are plain loops of a
-// fixed length, which the compiler vectorises. kernels.cc includes this once for each instruction
-// set.
+// Passes that go round float32: for the dtypes that it cannot hold, and among narrow integers. They
+// are plain loops of a fixed length, which the compiler vectorises. kernels.cc includes this once
+// for each instruction set.
 
 /// Makes each `To` from the element's ordinal, a cache line or more at a time.
-template <class To, class Make>
-HWY_INLINE void generate(std::byte* to, std::size_t count, bool stream, Make make) {
-  stream = stream && starts_line(to);
+template <class From, class To, class Make>
+HWY_INLINE void generate(const std::byte* from, std::byte* to, std::size_t count,
+                         const Traffic& wanted, Make make) {
+  const Traffic traffic = copy_of(wanted, starts_line(to));
   for (std::size_t first = 0; first < count; first += block_size) {
+    prefetch(from + first * sizeof(From), traffic.read_ahead, block_size * sizeof(From));
+    prefetch(to + first * sizeof(To), traffic.write_ahead, block_size * sizeof(To));
     alignas(cache_line) To made[block_size];
     for (std::size_t i = 0; i < block_size; ++i) made[i] = make(first + i);
     for (std::size_t at = 0; at < sizeof made; at += vector_bytes) {
       store(load(bytes, reinterpret_cast<std::byte*>(made) + at), to + first * sizeof(To) + at,
-            stream);
+            traffic.stream);
     }
   }
 }
@@ -39,22 +42,24 @@ HWY_INLINE To saturate(From value) {
     using Own = std::numeric_limits<From>;
     constexpr From lowest = std::cmp_less(Own::min(), Limits::min()) ? Limits::min() : Own::min();
     constexpr From highest = std::cmp_less(Limits::max(), Own::max()) ? Limits::max() : Own::max();
-    const From raised = value > lowest ? value : lowest;
-    return static_cast<To>(raised < highest ? raised : highest);
+    if constexpr (lowest != Own::min()) value = value > lowest ? value : lowest;
+    if constexpr (highest != Own::max()) value = value < highest ? value : highest;
+    return static_cast<To>(value);
   }
 }
 
 template <class From, class To>
-void cast(const std::byte* from, std::byte* to, std::size_t count, Operands, bool stream) {
-  generate<To>(to, count, stream,
-               [=](std::size_t i) HWY_ATTR { return saturate<To>(element<From>(from, i)); });
+void cast(const std::byte* from, std::byte* to, std::size_t count, const Operands&,
+          const Traffic& traffic) {
+  generate<From, To>(from, to, count, traffic,
+                     [=](std::size_t i) HWY_ATTR { return saturate<To>(element<From>(from, i)); });
 }
 
 template <class From>
-void cast_to_boolean(const std::byte* from, std::byte* to, std::size_t count, Operands,
-                     bool stream) {
-  generate<std::uint8_t>(to, count, stream,
-                         [=](std::size_t i) HWY_ATTR { return element<From>(from, i) != 0; });
+void cast_to_boolean(const std::byte* from, std::byte* to, std::size_t count, const Operands&,
+                     const Traffic& traffic) {
+  generate<From, std::uint8_t>(from, to, count, traffic,
+                               [=](std::size_t i) HWY_ATTR { return element<From>(from, i) != 0; });
 }
 
 /// Clears the low bits, and sets the one above them if any was set.
@@ -65,8 +70,9 @@ HWY_INLINE T round_to_odd(T bits) {
 }
 
 template <class From>
-void cast_sticky(const std::byte* from, std::byte* to, std::size_t count, Operands, bool stream) {
-  generate<float>(to, count, stream, [=](std::size_t i) HWY_ATTR {
+void cast_sticky(const std::byte* from, std::byte* to, std::size_t count, const Operands&,
+                 const Traffic& traffic) {
+  generate<From, float>(from, to, count, traffic, [=](std::size_t i) HWY_ATTR {
     From value = element<From>(from, i);
     if constexpr (std::is_integral_v<From> && sizeof(From) == 8) {
       const bool fits = (value >> 53) == (std::is_signed_v<From> ? value >> 63 : 0);
@@ -80,33 +86,33 @@ void cast_sticky(const std::byte* from, std::byte* to, std::size_t count, Operan
 
 template <class Compute>
 HWY_INLINE void apply_wide(const std::byte* from, std::byte* to, std::size_t count,
-                           Operands operands, bool stream, Compute compute) {
+                           const Operands& operands, const Traffic& wanted, Compute compute) {
   constexpr Full<double> doubles;
   const hn::Rebind<float, Full<double>> halves;
   auto offset = hn::Set(doubles, *operands.offsets);
   auto scale = hn::Set(doubles, *operands.scales);
-  stream = stream && starts_line(to);
+  const Traffic traffic = copy_of(wanted, starts_line(to));
   for (std::size_t at = 0; at < count; at += hn::MaxLanes(doubles)) {
     if (operands.per_element) {
       offset = hn::PromoteTo(doubles, hn::LoadU(halves, operands.offsets + at));
       scale = hn::PromoteTo(doubles, hn::LoadU(halves, operands.scales + at));
     }
     store(compute(load(doubles, from + at * sizeof(double)), offset, scale),
-          to + at * sizeof(double), stream);
+          to + at * sizeof(double), traffic.stream);
   }
 }
 
-void dequantize_wide(const std::byte* from, std::byte* to, std::size_t count, Operands operands,
-                     bool stream) {
-  apply_wide(from, to, count, operands, stream, [](auto v, auto offset, auto scale) HWY_ATTR {
+void dequantize_wide(const std::byte* from, std::byte* to, std::size_t count,
+                     const Operands& operands, const Traffic& traffic) {
+  apply_wide(from, to, count, operands, traffic, [](auto v, auto offset, auto scale) HWY_ATTR {
     return hn::Mul(hn::Sub(v, offset), scale);
   });
 }
 
 template <tbuf_quantization_kind kind>
-void quantize_wide(const std::byte* from, std::byte* to, std::size_t count, Operands operands,
-                   bool stream) {
-  apply_wide(from, to, count, operands, stream, [](auto v, auto offset, auto scale) HWY_ATTR {
+void quantize_wide(const std::byte* from, std::byte* to, std::size_t count,
+                   const Operands& operands, const Traffic& traffic) {
+  apply_wide(from, to, count, operands, traffic, [](auto v, auto offset, auto scale) HWY_ATTR {
     const Full<double> d;
     const auto steps = hn::Div(hn::IfThenElseZero(hn::Eq(v, v), v), scale);
     if constexpr (kind == TBUF_QUANTIZATION_AFFINE) {
@@ -120,7 +126,8 @@ void quantize_wide(const std::byte* from, std::byte* to, std::size_t count, Oper
 }
 
 template <class T>
-void unpack_halves(const std::byte* from, std::byte* to, std::size_t count, Operands, bool) {
+void unpack_halves(const std::byte* from, std::byte* to, std::size_t count, const Operands&,
+                   const Traffic&) {
   for (std::size_t first = 0; first < count / 2; first += block_size / 2) {
     std::uint16_t pairs[block_size / 2];
     for (std::size_t i = 0; i < block_size / 2; ++i) {
@@ -133,7 +140,8 @@ void unpack_halves(const std::byte* from, std::byte* to, std::size_t count, Oper
 }
 
 template <class T>
-void pack_halves(const std::byte* from, std::byte* to, std::size_t count, Operands, bool) {
+void pack_halves(const std::byte* from, std::byte* to, std::size_t count, const Operands&,
+                 const Traffic&) {
   constexpr T lowest = std::is_signed_v<T> ? -8 : 0;
   constexpr T highest = lowest + 15;
   const auto half = [=](std::size_t i) HWY_ATTR -> std::uint8_t {
@@ -187,13 +195,24 @@ Pass find_cast_to(tbuf_dtype from) {
   return for_integer(from, []<class T>(T) -> Pass { return cast<T, Hub>; });
 }
 
+Pass find_narrow_cast(tbuf_dtype from, tbuf_dtype to) {
+  return for_integer(from, [to]<class From>(From) {
+    return for_integer(to, []<class To>(To) -> Pass {
+      if constexpr (sizeof(From) <= 2 && sizeof(To) <= 2 && !std::is_same_v<From, To>) {
+        return cast<From, To>;
+      }
+      return nullptr;
+    });
+  });
+}
+
 Pass find_cast(tbuf_dtype from, tbuf_dtype to) {
   if (from == TBUF_FLOAT64) return find_cast_from<double>(to);
   if (to == TBUF_FLOAT64)
     return from == TBUF_FLOAT32 ? cast<float, double> : find_cast_to<double>(from);
   if (from == TBUF_INT64) return find_cast_from<std::int64_t>(to);
   if (to == TBUF_INT64) return find_cast_to<std::int64_t>(from);
-  if (to != TBUF_FLOAT32) return nullptr;
+  if (to != TBUF_FLOAT32) return find_narrow_cast(from, to);
   if (from == TBUF_UINT32) return cast<std::uint32_t, float>;
   return from == TBUF_UINT64 ? cast<std::uint64_t, float> : nullptr;
 }

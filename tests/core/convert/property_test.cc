@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cfenv>
+#include <cmath>
 #include <cstring>
 #include <numeric>
 
@@ -82,7 +84,7 @@ class ConvertProperty : public testing::Test {
     std::vector<Tuning> tunings{{}};
     for (const Kernels* kernels : usable_kernels()) {
       tunings.push_back({kernels, false, 1});
-      tunings.push_back({kernels, true, before.size() > 100'000 ? 3 : 1});
+      tunings.push_back({kernels, true, before.size() > 100'000 ? 3 : 1, true});
     }
     const Fenced input(source, one_of({0, 0, 1, 12}));
     for (const Tuning& tuning : tunings) {
@@ -229,6 +231,57 @@ TEST_F(ConvertProperty, EveryLengthAroundTheBlocks) {
     const TensorDesc from("from", {length}, dtype_number(random_()));
     check(from, quantized(from.with_dtype(dtype_number(random_())), below(3)));
   }
+}
+
+// Kernels take a slower way round NaN and overflow, of which awkward values are full.
+TEST_F(ConvertProperty, OrdinaryValuesWithALoneOutlier) {
+  const TensorDesc from("from", {2100}, DType::float32);
+  for (const DType dtype : {DType::int8, DType::uint8, DType::int16, DType::uint16}) {
+    for (int round = 0; round < 24; ++round) {
+      std::vector<float> values(from.get_element_num());
+      for (float& value : values) {
+        const float exact = static_cast<float>(below(4001) - 2000) / one_of({2.0F, 16.0F, 128.0F});
+        value = std::nextafter(exact, exact + one_of({-1.0F, 0.0F, 1.0F}));
+      }
+      for (std::size_t at = below(131); at < values.size(); at += 131) {
+        values[at] = one_of({NAN, INFINITY, 0x1p31F, 0x1p30F, 4e4F}) * one_of({-1.0F, 1.0F});
+      }
+      const auto* bytes = reinterpret_cast<const std::uint8_t*>(values.data());
+      check(from, quantized(from.with_dtype(dtype), round % 4), {},
+            {bytes, bytes + from.get_data_size()});
+    }
+  }
+}
+
+TEST_F(ConvertProperty, ChannelsOfAnImageOfBytes) {
+  for (int round = 0; round < 120; ++round) {
+    const Shape sizes{one_of({1, 3, 3, 4}), 1 + below(3), one_of({64, 65, 128, 203, 1100})};
+    const std::int64_t spacing = std::max(sizes[0], one_of<std::int64_t>({3, 4}));
+    const TensorDesc from = laid_out("HWC", "CHW", sizes, DType::uint8)
+                                .with_strides({sizes[2] * spacing + one_of({0, 5}), spacing, 1});
+    const DType dtype = one_of({DType::float32, dtype_number(random_())});
+    CopyOptions options = normalization(one_of<std::size_t>({0, 1}) * sizes[0]);
+    options.reverse_channels = below(2) == 0;
+    const TensorDesc source = quantized(from, one_of({0, 0, 3}));
+    check(source, quantized(laid_out("CHW", "CHW", sizes, dtype), below(4)), options);
+  }
+}
+
+TEST_F(ConvertProperty, TheThreadsRoundingModeChangesNothing) {
+  const TensorDesc from("from", {999}, DType::float32);
+  const TensorDesc to = from.with_dtype(DType::int16).with_quantization(Quantization::affine(0.3F));
+  const Bytes source = reference::awkward_values(from, random_);
+  Bytes expected(to.get_data_size());
+  Bytes found = expected;
+  const CopyOptions options{.stddev = {3}};
+  reference::convert(from, to, options, source, expected);
+  std::fesetround(FE_DOWNWARD);
+  const Plan plan(from, to, options);
+  plan.run(source.data(), found.data());
+  EXPECT_EQ(std::fegetround(), FE_DOWNWARD);
+  std::fesetround(FE_TONEAREST);
+  EXPECT_EQ(found, expected);
+  EXPECT_EQ(plan.steps()[0].normalize.factors[0], 1.0F / 3);
 }
 
 TEST_F(ConvertProperty, EveryMoveKernel) {
