@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "core/convert/execute.h"
 #include "core/device/registry.h"
 
 namespace tbuf::detail {
@@ -106,13 +107,13 @@ void settle(const Span& written, const Lane& lane) {
 void load(const Span& from, void* to, const Lane& lane) {
   if (!uses_host_side(*from.memory, lane)) return from.memory->read(from, to, lane);
   lane.drain();
-  inspect(from, [&](const std::byte* bytes) { std::memcpy(to, bytes, from.size); });
+  inspect(from, [&](const std::byte* bytes) { convert::copy_bytes(to, bytes, from.size); });
 }
 
 void store(const Span& to, const void* from, const Lane& lane) {
   if (!uses_host_side(*to.memory, lane)) return to.memory->write(to, from, lane);
   lane.drain();
-  overwrite(to, [&](std::byte* bytes) { std::memcpy(bytes, from, to.size); });
+  overwrite(to, [&](std::byte* bytes) { convert::copy_bytes(bytes, from, to.size); });
 }
 
 void fill(const Span& to, std::uint8_t value, const Lane& lane) {
