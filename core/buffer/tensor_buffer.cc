@@ -29,7 +29,7 @@ struct Position {
        " tensor ", desc.to_string());
 }
 
-inline Position locate(const Placement& placement, const Index& index) {
+[[gnu::noinline]] Position locate_in_any(const Placement& placement, const Index& index) {
   const Geometry& layout = placement.geometry();
   const std::size_t rank = index.size();
   if (rank != layout.strides.size() && rank != 0) [[unlikely]] {
@@ -64,6 +64,31 @@ inline Position locate(const Placement& placement, const Index& index) {
   const auto& [memory, offset] = placement.pieces[piece];
   memory->raise_deferred();
   return {*memory, offset + element * layout.bits / 8, layout.bytes(left)};
+}
+
+/// The usual case, which users call for every element: a dense tensor in one piece.
+[[gnu::always_inline]] inline Position locate(const Placement& placement, const Index& index) {
+  const Geometry& layout = placement.geometry();
+  const std::size_t rank = index.size();
+  if (!layout.dense || layout.vector_axis >= 0 || layout.bits < 8 || placement.lies_apart() ||
+      rank != layout.strides.size()) [[unlikely]] {
+    return locate_in_any(placement, index);
+  }
+  std::uint64_t element = 0;
+#pragma GCC unroll 8
+  for (std::size_t axis = 0; axis < max_rank; ++axis) {
+    if (axis == rank) break;
+    const auto at = static_cast<std::uint64_t>(index[axis]);
+    const auto size = static_cast<std::uint64_t>(layout.shape[axis]);
+    if (at >= size) [[unlikely]] {
+      return locate_in_any(placement, index);
+    }
+    element = element * size + at;
+  }
+  const auto& [memory, offset] = placement.pieces[0];
+  memory->raise_deferred();
+  const std::uint64_t byte = element * static_cast<unsigned>(layout.bits / 8);
+  return {*memory, offset + byte, layout.data_size - byte};
 }
 
 }  // namespace
