@@ -7,7 +7,12 @@
 
 namespace tbuf {
 
-Device Device::open(std::string_view uri) { return Device(detail::open_device(uri)); }
+Device Device::open(std::string_view uri) {
+  const detail::DeviceRef state = detail::open_device(uri);
+  // With a pool, counting references is much of what a buffer costs.
+  return Device(state->pool().is_enabled() ? detail::with_sharded_counts(state) : state);
+}
+
 Device Device::open() { return open(detail::device_from_environment().value_or("auto")); }
 
 const std::string& Device::uri() const { return state_->uri(); }

@@ -55,7 +55,7 @@ MemoryRef Memory::allocate(const DeviceRef& device, const char* name, std::uint6
     fail(ErrorCode::invalid_argument, "tensor ", quote(name), ": unknown memory kind ",
          static_cast<int>(kind));
   }
-  auto memory = std::make_shared<Memory>(device, size);
+  auto memory = std::make_shared<Memory>(own_reference(device), size);
   // An empty tensor takes a byte, so that its kind and address are those of any other.
   memory->block_ = device->pool().acquire(
       {sizeof(tbuf_allocation), name, std::max<std::uint64_t>(size, 1),

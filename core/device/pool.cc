@@ -2,6 +2,7 @@
 
 #include <sanitizer/asan_interface.h>
 
+#include <algorithm>
 #include <bit>
 
 #include "core/device/device_state.h"
@@ -24,7 +25,7 @@ void unpoison(const tbuf_memory& record) {
 
 std::uint64_t Pool::size_class(std::uint64_t size) {
   const std::uint64_t step = std::max<std::uint64_t>(std::bit_floor(size) / 4, 256);
-  return (size + step - 1) / step * step;
+  return (size + step - 1) & ~(step - 1);
 }
 
 std::unique_ptr<Pool::Block> Pool::acquire(tbuf_allocation request) {
@@ -51,37 +52,72 @@ void Pool::recycle(std::unique_ptr<Block> block, void* stream) noexcept {
 }
 
 void Pool::trim(std::uint64_t keep) noexcept {
-  const std::scoped_lock lock(mutex_);
-  for (auto size = free_.rbegin(); size != free_.rend(); ++size) {
-    for (auto& blocks = size->second; bytes_held_ > keep && !blocks.empty(); blocks.pop_back()) {
+  std::array<std::unique_lock<std::mutex>, shard_count> locks;
+  std::uint64_t held = 0;
+  for (std::size_t i = 0; i < shard_count; ++i) {
+    locks[i] = std::unique_lock(shards_[i].mutex);
+    held += shards_[i].bytes_held;
+  }
+  while (held > keep) {
+    Shard& shard = *std::ranges::max_element(shards_, {}, [](const Shard& each) {
+      return each.free.empty() ? 0 : each.free.rbegin()->first.first;
+    });
+    const auto largest = std::prev(shard.free.end());
+    auto& blocks = largest->second;
+    for (; held > keep && !blocks.empty(); blocks.pop_back()) {
       const Block& block = *blocks.back();
-      bytes_held_ -= block.record.size;
+      held -= block.record.size;
+      shard.bytes_held -= block.record.size;
       unpoison(block.record);
       release(block, nullptr);
     }
+    if (blocks.empty()) shard.free.erase(largest);
   }
 }
 
-std::uint64_t Pool::hits() const {
-  const std::scoped_lock lock(mutex_);
-  return hits_;
+std::uint64_t Pool::sum(std::uint64_t Shard::* count) const {
+  std::uint64_t total = 0;
+  for (const Shard& shard : shards_) {
+    const std::scoped_lock lock(shard.mutex);
+    total += shard.*count;
+  }
+  return total;
 }
 
-std::uint64_t Pool::bytes_held() const {
-  const std::scoped_lock lock(mutex_);
-  return bytes_held_;
+std::unique_ptr<Pool::Block> Pool::Shard::take(Key key) {
+  const std::scoped_lock lock(mutex);
+  const auto found = free.find(key);
+  if (found == free.end() || found->second.empty()) return nullptr;
+  std::unique_ptr<Block> block = std::move(found->second.back());
+  found->second.pop_back();
+  bytes_held -= key.first;
+  ++hits;
+  unpoison(block->record);
+  return block;
+}
+
+bool Pool::Shard::hold(std::unique_ptr<Block>& block, std::uint64_t grant) {
+  const tbuf_memory& record = block->record;
+  const std::scoped_lock lock(mutex);
+  allowance += grant;
+  if (record.size > allowance - bytes_held) return false;
+  free[{record.size, block->requested_kind}].push_back(std::move(block));
+  bytes_held += record.size;
+  poison(record);
+  return true;
+}
+
+std::uint64_t Pool::Shard::give_back() {
+  const std::scoped_lock lock(mutex);
+  return std::exchange(allowance, bytes_held) - bytes_held;
 }
 
 std::unique_ptr<Pool::Block> Pool::take(Key key) {
-  const std::scoped_lock lock(mutex_);
-  auto& blocks = free_[key];
-  if (blocks.empty()) return nullptr;
-  std::unique_ptr<Block> block = std::move(blocks.back());
-  blocks.pop_back();
-  bytes_held_ -= key.first;
-  ++hits_;
-  unpoison(block->record);
-  return block;
+  const std::size_t own = own_shard();
+  for (std::size_t i = 0; i < shard_count; ++i) {
+    if (auto block = shards_[(own + i) % shard_count].take(key)) return block;
+  }
+  return nullptr;
 }
 
 bool Pool::hold(std::unique_ptr<Block>& block) noexcept {
@@ -94,12 +130,15 @@ bool Pool::hold(std::unique_ptr<Block>& block) noexcept {
       const tbuf_span whole{sizeof whole, &record, 0, size, TBUF_SPAN_SPARSE, "", 0};
       device_.call<&tbuf_backend::sync>(nullptr, &whole, TBUF_TO_DEVICE, nullptr);
     }
-    const std::scoped_lock lock(mutex_);
-    if (size > limit_ - bytes_held_) return false;
-    free_[{size, block->requested_kind}].push_back(std::move(block));
-    bytes_held_ += size;
-    poison(record);
-    return true;
+    Shard& own = shards_[own_shard()];
+    if (own.hold(block, 0)) return true;
+    const std::scoped_lock lock(granting_);
+    for (Shard& shard : shards_) {
+      if (size > limit_ - granted_) granted_ -= shard.give_back();
+    }
+    if (size > limit_ - granted_) return false;
+    granted_ += size;
+    return own.hold(block, size);
   } catch (const std::exception&) {
     return false;
   }

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
 
+#include "core/device/shards.h"
 #include "tbuf/abi/backend.h"
 
 namespace tbuf::detail {
@@ -41,12 +43,28 @@ class Pool {
   /// Frees the largest blocks, until at most `keep` bytes are held.
   void trim(std::uint64_t keep) noexcept;
 
-  std::uint64_t hits() const;
-  std::uint64_t bytes_held() const;
+  std::uint64_t hits() const { return sum(&Shard::hits); }
+  std::uint64_t bytes_held() const { return sum(&Shard::bytes_held); }
 
  private:
   using Key = std::pair<std::uint64_t, tbuf_memory_kind>;
 
+  /// The blocks that some threads freed. Others look here only when their own has none.
+  struct alignas(shard_alignment) Shard {
+    std::unique_ptr<Block> take(Key key);
+    /// False if its allowance, once raised by `grant`, has no room.
+    bool hold(std::unique_ptr<Block>& block, std::uint64_t grant);
+    /// Gives up the allowance that it does not use, and returns how much that was.
+    std::uint64_t give_back();
+
+    mutable std::mutex mutex;
+    std::map<Key, std::vector<std::unique_ptr<Block>>> free;
+    std::uint64_t bytes_held = 0;
+    std::uint64_t allowance = 0;  ///< Its part of the limit.
+    std::uint64_t hits = 0;
+  };
+
+  std::uint64_t sum(std::uint64_t Shard::* count) const;
   std::unique_ptr<Block> take(Key key);
   bool hold(std::unique_ptr<Block>& block) noexcept;
   std::unique_ptr<Block> allocate(const tbuf_allocation& request);
@@ -54,10 +72,9 @@ class Pool {
 
   DeviceState& device_;
   const std::uint64_t limit_;
-  mutable std::mutex mutex_;
-  std::map<Key, std::vector<std::unique_ptr<Block>>> free_;
-  std::uint64_t bytes_held_ = 0;
-  std::uint64_t hits_ = 0;
+  std::mutex granting_;        // Taken before a shard's lock.
+  std::uint64_t granted_ = 0;  // The sum of the allowances.
+  std::array<Shard, shard_count> shards_;
 };
 
 }  // namespace tbuf::detail

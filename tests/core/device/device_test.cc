@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
+#include <thread>
 
 #include "tests/support/refusal.h"
 #include "tests/support/values.h"
@@ -169,6 +170,30 @@ TEST_F(Devices, APoolKeepsToItsLimitAndTrims) {
   EXPECT_EQ(device.statistics().bytes_pooled, 4096);
   device.trim_pool();
   EXPECT_EQ(device.statistics().bytes_allocated, 0);
+}
+
+TEST_F(Devices, ThreadsShareAPoolsBlocksAndItsLimit) {
+  const Device device = Device::open("cpu?pool=16K");
+  const auto on_another_thread = [&](std::int64_t size, std::size_t count) {
+    std::thread([&] {
+      std::vector<std::unique_ptr<TensorBuffer>> buffers(count);
+      for (auto& buffer : buffers) buffer = TensorBuffer::create(bytes(size), device);
+    }).join();
+  };
+  for (int round = 0; round < 20; ++round) on_another_thread(4096, 3);
+  EXPECT_EQ(device.statistics().allocations, 3);
+  on_another_thread(2048, 5);
+  EXPECT_EQ(device.statistics().bytes_pooled, 3 * 4096 + 2 * 2048);
+  device.trim_pool(5000);
+  EXPECT_EQ(device.statistics().bytes_pooled, 2 * 2048);
+}
+
+TEST_F(Devices, APooledDeviceClosesWithItsLastBuffer) {
+  auto buffer = TensorBuffer::create(bytes(1), Device::open("cpu?pool=8K"));
+  EXPECT_EQ(Device::open("cpu?pool=8K"), buffer->get_device());
+  EXPECT_EQ(Device::open("cpu?pool=8K").statistics().allocations, 1);
+  buffer.reset();
+  EXPECT_EQ(Device::open("cpu?pool=8K").statistics().allocations, 0);
 }
 
 TEST_F(Devices, OutOfMemoryEmptiesThePoolAndTriesAgain) {
