@@ -1,4 +1,4 @@
-load("//tools/bazel:defs.bzl", "tbuf_library", "tbuf_test")
+load("//tools/bazel:defs.bzl", "tbuf_binary", "tbuf_library", "tbuf_pytest", "tbuf_test")
 
 tbuf_library(
     name = "reference",
@@ -15,4 +15,27 @@ tbuf_test(
         ":reference",
         "//core/convert",
     ],
+)
+
+# The part of it that is worth running under ThreadSanitizer.
+sh_test(
+    name = "threads_test",
+    srcs = [":property_test"],
+    args = ["--gtest_filter=*.ThreadsShare*"],
+    tags = ["threads"],
+)
+
+tbuf_binary(
+    name = "libnumpy_bridge.so",
+    testonly = True,
+    srcs = ["numpy_bridge.cc"],
+    linkshared = True,
+    deps = ["//:tbuf"],
+)
+
+tbuf_pytest(
+    name = "numpy_test",
+    src = "numpy_test.py",
+    data = [":libnumpy_bridge.so"],
+    tags = ["no_sanitizer"],
 )
