@@ -3,6 +3,7 @@ load("//tools/bazel:defs.bzl", "tbuf_binary")
 exports_files([
     ".clang-tidy",
     "LICENSE",
+    "docs/performance.md",
 ])
 
 LAYERS = [

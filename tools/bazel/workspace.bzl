@@ -6,6 +6,7 @@ load(":dlpack.bzl", "dlpack_repository")
 load(":engines.bzl", "onnxruntime_repository", "vart_repository")
 load(":nanobind.bzl", "nanobind_repository")
 load(":offline.bzl", "offline_rule_sets")
+load(":peers.bzl", "peers_repository")
 load(":xrt.bzl", "xrt_repository")
 
 def tensorbuf_workspace():
@@ -15,6 +16,7 @@ def tensorbuf_workspace():
     cuda_toolkit(name = "local_cuda")
     nanobind_repository(name = "tbuf_nanobind")
     onnxruntime_repository(name = "tbuf_onnxruntime")
+    peers_repository(name = "tbuf_peers")
     vart_repository(name = "tbuf_vart")
     xrt_repository(name = "tbuf_xrt")
     dlpack_repository(name = "tbuf_dlpack")

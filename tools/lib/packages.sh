@@ -137,8 +137,15 @@ need_resnet() {
     "$TBUF_TEST_ONNX_PYTHON" examples/resnet/export.py "$TBUF_TEST_RESNET" >&2
 }
 
+need_bench_tools() {
+  need_build_tools
+  need_debian libbenchmark-dev libdnnl-dev libopencv-dnn-dev libunilog-dev libvart-dev libxir-dev
+  need_onnxruntime
+}
+
 need_test_tools() {
   need_demo_tools
+  need_bench_tools
   need_debian libxrt-dev uuid-dev
   need_dlpack
   need_debian libprotobuf-dev libunilog-dev libvart-dev libxir-dev

@@ -1,0 +1,37 @@
+// Times several ways to do one piece of work against each other.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace tbuf::bench {
+
+struct Contender {
+  std::string name;
+  /// Does the work `calls` times. Each run is timed on its own.
+  std::function<void()> run;
+  int calls = 1;
+};
+
+/// Calls `call` with 0, 1, 2 and so on.
+template <class Call>
+Contender repeating(std::string name, int calls, Call call) {
+  return {std::move(name),
+          [calls, call] {
+            for (int i = 0; i < calls; ++i) call(i);
+          },
+          calls};
+}
+
+/// Registers a benchmark in which the contenders take turns, so that all meet the same noise. It
+/// reports a counter for each: its best time for one call, in nanoseconds. Its label lists them.
+///
+/// `prepare` makes the contenders, which own their data, and throws if one gives a wrong result.
+void add_race(const std::string& name, std::function<std::vector<Contender>()> prepare);
+
+void add_copy_races();
+void add_call_races();
+void add_run_races();
+
+}  // namespace tbuf::bench

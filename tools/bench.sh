@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Runs the benchmarks beside their peers, prints the ratios with their targets, and draws the chart.
+# With --update-docs, the tables and the chart go into docs/performance.md. Other arguments go to
+# Google Benchmark, as --benchmark_filter=copy/normalize does.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+# shellcheck source=tools/lib/packages.sh
+source tools/lib/packages.sh
+need_bench_tools
+
+results=$TBUF_CACHE/benchmarks
+outputs=(--chart "$results/performance.svg")
+if [[ ${1:-} == --update-docs ]]; then
+  if (($# > 1)); then
+    echo "--update-docs takes no other argument: the page holds one whole run" >&2
+    exit 2
+  fi
+  outputs=(--chart docs/performance.svg --page docs/performance.md)
+  shift
+fi
+
+bazel build //tests/benchmarks
+mkdir -p "$results"
+rm -f "$results/results.json"
+echo "Measuring. A whole run takes about three minutes." >&2
+# A wrong result fails the report, which names it.
+TBUF_THREADS=1 bazel-bin/tests/benchmarks/benchmarks --benchmark_repetitions=6 \
+  --benchmark_enable_random_interleaving --benchmark_out="$results/results.json" "$@" \
+  >"$results/log.txt" || true
+python3 -B tests/benchmarks/report.py "$results/results.json" "${outputs[@]}"
+printf '\nThe chart is %s, and all times are in %s\n' "${outputs[1]}" "$results/results.json" >&2
