@@ -29,6 +29,7 @@ PROGRAMS = [
     ":in_guest",
     "//backends/phys:libtbuf_backend_phys.so",
     "//examples/share_frame",
+    "//tools/tbuf",
 ]
 
 sh_test(

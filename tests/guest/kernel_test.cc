@@ -19,6 +19,7 @@ namespace tbuf::phys_test {
 namespace {
 
 using posix::Descriptor;
+using testing::Pair;
 
 // What boot.sh gives the guest.
 constexpr std::uint64_t reserved_base = 0x20000000;
@@ -172,11 +173,17 @@ TEST_F(HugePages, ScatteredPagesReportTheirTrueExtents) {
   ASSERT_GT(far, pair + 2 * huge_page);
   for (const std::uint64_t address : {pair, far, pair + huge_page}) pages.erase(address);
 
-  const Buffer buffer = create(device, 3 * huge_page - 100);
+  constexpr std::int64_t size = 3 * huge_page - 100;
   constexpr std::int64_t seam = 2 * huge_page;
-  EXPECT_THAT(buffer->data_phy(), testing::Pair(pair, 2 * huge_page));
-  EXPECT_THAT(buffer->data_phy({0, seam - 10}), testing::Pair(pair + seam - 10, 10));
-  EXPECT_THAT(buffer->data_phy({0, seam}), testing::Pair(far, huge_page - 100));
+  const Buffer buffer = create(device, size);
+  std::vector<std::pair<std::uint64_t, std::size_t>> scatter_list;
+  for (std::int64_t done = 0; done < size;) {
+    const auto [address, contiguous] = buffer->data_phy({0, done});
+    scatter_list.emplace_back(address, contiguous);
+    done += contiguous;
+  }
+  EXPECT_THAT(scatter_list, testing::ElementsAre(Pair(pair, seam), Pair(far, size - seam)));
+  EXPECT_THAT(buffer->data_phy({0, seam - 10}), Pair(pair + seam - 10, 10));
 
   // The card reads across the two neighbours, and writes to the far page.
   store(*buffer, pattern(2000), huge_page - 1000);
