@@ -28,7 +28,7 @@ std::vector<std::string_view> options_of(const tbuf_backend& backend) {
 void throw_status(tbuf_status status, tbuf_error& error, const std::string& context) {
   error.message[sizeof error.message - 1] = '\0';
   const bool known = status >= TBUF_INVALID_ARGUMENT && status <= TBUF_HAZARD;
-  std::string cause = error.message;
+  std::string cause = printable(error.message);
   if (cause.empty()) {
     cause = status == TBUF_DEVICE_LOST ? "the device was lost" : concat("status ", status);
   }

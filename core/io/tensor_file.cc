@@ -34,8 +34,9 @@ struct Output {
            " tensors, which only a .safetensors file can");
     }
     // Widest first, which leaves each one aligned for readers that map the file.
-    std::ranges::stable_sort(buffers, std::greater(), [](const TensorBuffer* buffer) {
-      return bit_width(buffer->get_tensor()->get_dtype());
+    std::ranges::sort(buffers, {}, [](const TensorBuffer* buffer) {
+      const TensorDesc& desc = *buffer->get_tensor();
+      return std::pair(-bit_width(desc.get_dtype()), std::string_view(desc.get_name()));
     });
     std::vector<TensorDesc> descs;
     for (const TensorBuffer* buffer : buffers) {

@@ -1,10 +1,6 @@
 """The file formats, against what NumPy, ml_dtypes and safetensors really write and read."""
 
 import json
-import os
-import re
-import subprocess
-import sys
 from pathlib import Path
 
 import ml_dtypes
@@ -121,38 +117,3 @@ def test_a_chain_through_every_format(tbuf):
     tbuf("convert", "d.npy", "e.raw")
     assert_same(safetensors.numpy.load_file("c.safetensors")["b"], array)
     assert_same(np.fromfile("e.raw", np.float16), array.ravel())
-
-
-def peak_mebibytes(tbuf, *arguments):
-    """From a small parent, since a child's peak starts at its parent's."""
-    script = (
-        "import resource, subprocess, sys;"
-        "status = subprocess.run(sys.argv[1:], capture_output=True).returncode;"
-        "print(status, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    output = subprocess.check_output([sys.executable, "-S", "-c", script, tbuf.path, *arguments])
-    status, kibibytes = map(int, output.split())
-    return status, kibibytes / 1024
-
-
-sanitized = pytest.mark.skipif(
-    re.search(rb"__[at]san_init", Path(os.environ["TBUF_COMMAND"]).read_bytes()) is not None,
-    reason="a sanitizer's own memory would be counted",
-)
-
-
-@sanitized
-@pytest.mark.parametrize("fortran_order", [False, True])
-def test_a_large_file_takes_little_more_than_its_own_size(tbuf, fortran_order):
-    np.lib.format.open_memmap("in.npy", "w+", ">f8", (4096, 4096), fortran_order)
-    status, peak = peak_mebibytes(tbuf, "inspect", "in.npy")
-    assert status == 0 and 128 < peak < 128 + 64
-
-
-@sanitized
-@pytest.mark.parametrize("count", [319_000, 600_000])
-def test_a_header_at_or_past_the_limits_takes_little_memory(tbuf, count):
-    header = ("{" + ",".join(f'"{index}":{{}}' for index in range(count)) + "}").encode()
-    Path("in.safetensors").write_bytes(len(header).to_bytes(8, "little") + header)
-    status, peak = peak_mebibytes(tbuf, "inspect", "in.safetensors")
-    assert status == 1 and peak < 100

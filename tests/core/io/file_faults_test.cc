@@ -171,6 +171,8 @@ TEST_F(BadFiles, PathsThatAreNoTensorFile) {
 TEST_F(BadFiles, NamesInMessagesArePrintableUtf8) {
   EXPECT_REFUSED(load("\u00e9\x1b[2J\u009b\ufeff\xff\xc3.npy", device), io,
                  "'\u00e9\\x1b[2J\\u009b\\ufeff\\xff\\xc3.npy'");
+  // Here the backend, not the core, repeats the text.
+  EXPECT_REFUSED(Device::open("sim:1\xff"), invalid_argument, "'1\\xff' is not a device number");
   EXPECT_REFUSED(parse_dtype("int8\u00a0"), invalid_argument, "'int8\\u00a0'");
 }
 
