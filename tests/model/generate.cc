@@ -70,8 +70,7 @@ class Generator {
     };
     // An owner must outlive the work on its addresses. Its own work keeps it alive.
     if (std::ranges::any_of(program_.steps, wraps)) {
-      for (int stream = 0; stream < std::ssize(clocks_); ++stream)
-        synchronize(stream, Guards::nothing);
+      for (int stream = 0; stream < std::ssize(clocks_); ++stream) synchronize(stream, false);
     }
     std::erase(live_, buffer);
     std::erase_if(dirty_, [&](const Region& region) { return region.buffer == buffer; });
@@ -117,8 +116,8 @@ class Generator {
     program_.steps.push_back(step);
   }
 
-  void synchronize(int stream, Guards guards) {
-    add({.action = Action::synchronize, .stream = stream, .guards = guards});
+  void synchronize(int stream, bool is_guard) {
+    add({.action = Action::synchronize, .stream = stream, .is_guard = is_guard});
     std::erase_if(queued_, [&](const Queued& work) {
       return work.number <= clocks_[stream][work.step.stream];
     });
@@ -126,7 +125,7 @@ class Generator {
 
   /// Orders what comes next on `stream`, or on the host, behind the queued work that `conflicts`.
   template <class Conflicts>
-  void order(int stream, Guards guards, const Conflicts& conflicts) {
+  void order(int stream, bool is_guard, const Conflicts& conflicts) {
     const auto is_loose = [&](const Queued& work) {
       return conflicts(work.step) &&
              (stream == no_stream || clocks_[stream][work.step.stream] < work.number);
@@ -135,10 +134,10 @@ class Generator {
          work = std::ranges::find_if(queued_, is_loose)) {
       const int other = work->step.stream;
       if (stream == no_stream || below(4) == 0) {
-        synchronize(other, guards);
+        synchronize(other, is_guard);
         continue;
       }
-      add({.action = Action::wait_event, .stream = stream, .awaited = other, .guards = guards});
+      add({.action = Action::wait_event, .stream = stream, .awaited = other, .is_guard = is_guard});
       std::ranges::transform(clocks_[stream], clocks_[other], clocks_[stream].begin(),
                              std::ranges::max);
     }
@@ -147,7 +146,7 @@ class Generator {
   /// The host and the device must not write one line at the same time.
   void free_lines(const Region& written) {
     if (!home(written).has_two_sides()) return;
-    order(no_stream, Guards::nothing, [&](const Step& work) {
+    order(no_stream, false, [&](const Step& work) {
       return work.to.overlaps(written.widened(line_size)) && !work.to.overlaps(written);
     });
   }
@@ -155,7 +154,7 @@ class Generator {
   void flush(const Region& touched) {
     std::erase_if(dirty_, [&](const Region& region) {
       if (!region.overlaps(touched)) return false;
-      add({.action = Action::sync_for_write, .to = region, .guards = Guards::sim_memory});
+      add({.action = Action::sync_for_write, .to = region, .is_guard = true});
       return true;
     });
   }
@@ -169,7 +168,7 @@ class Generator {
     if (std::find(first, first + region.size, true) == first + region.size) return;
     const Region fetched = below(4) == 0 ? whole(region.buffer) : region;
     flush(fetched);
-    add({.action = Action::sync_for_read, .from = fetched, .guards = Guards::sim_memory});
+    add({.action = Action::sync_for_read, .from = fetched, .is_guard = true});
     set_stale(fetched, false);
   }
 
@@ -177,10 +176,9 @@ class Generator {
     const bool writes = step.action == Action::raw_write;
     const Region& region = writes ? step.to : step.from;
     const bool has_two_sides = home(region).has_two_sides();
-    order(no_stream, has_two_sides ? Guards::sim_memory : Guards::host_memory,
-          [&](const Step& work) {
-            return work.to.overlaps(region) || (writes && work.from.overlaps(region));
-          });
+    order(no_stream, true, [&](const Step& work) {
+      return work.to.overlaps(region) || (writes && work.from.overlaps(region));
+    });
     if (writes) {
       free_lines(region);
       set_stale(region, false);
@@ -198,7 +196,7 @@ class Generator {
       // The call itself waits for the work on its own bytes.
       if (step.to.size > 0) free_lines(step.to);
     } else {
-      order(step.stream, Guards::sim_memory, [&](const Step& work) {
+      order(step.stream, true, [&](const Step& work) {
         return work.to.overlaps(step.to) || work.to.overlaps(step.from) ||
                work.from.overlaps(step.to);
       });

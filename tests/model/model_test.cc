@@ -15,9 +15,6 @@
 namespace tbuf::model {
 namespace {
 
-/// How near to an unsynced store docs/sanitizer.md says that a stale read may be missed.
-constexpr std::size_t granularity = 64;
-
 std::uint32_t program_count() {
   const char* const count = std::getenv("TBUF_MODEL_PROGRAMS");
   return count != nullptr ? std::stoul(count) : 150;
@@ -53,11 +50,10 @@ struct Mutant {
 
 std::vector<Mutant> mutants_at(const Program& program, std::size_t index) {
   const Step& step = program.steps[index];
-  if (step.guards == Guards::nothing) return {};
+  if (!step.is_guard) return {};
   const std::string call = step.action == Action::sync_for_write  ? "sync_for_write"
                            : step.action == Action::sync_for_read ? "sync_for_read"
                            : step.action == Action::wait_event    ? "wait for an event"
-                           : step.guards == Guards::host_memory   ? "wait for host memory"
                                                                   : "wait on the host";
   std::vector<Mutant> mutants{{call + " removed", program}};
   mutants[0].program.steps.erase(mutants[0].program.steps.begin() + index);
@@ -85,7 +81,8 @@ TEST(Model, SimReportsEachFaultThatCanChangeAResult) {
   struct Count {
     int harmful = 0;
     int reported = 0;
-    int too_fine = 0;
+    int in_host_memory = 0;
+    int beside_a_store = 0;
   };
   std::map<std::string, Count> counts;
   for (std::uint32_t seed = 0; seed < program_count() / 10; ++seed) {
@@ -98,9 +95,11 @@ TEST(Model, SimReportsEachFaultThatCanChangeAResult) {
         ++count.harmful;
         if (is_reported(mutant)) {
           ++count.reported;
-        } else if (!can_go_wrong(mutant, right, granularity)) {
-          ++count.too_fine;
-        } else if (program.steps[index].guards == Guards::sim_memory) {
+        } else if (!can_go_wrong(mutant, right, Excuse::host_memory)) {
+          ++count.in_host_memory;
+        } else if (!can_go_wrong(mutant, right, Excuse::beside_a_store)) {
+          ++count.beside_a_store;
+        } else {
           ADD_FAILURE() << "seed " << seed << ", step " << index << ": " << fault << "\n"
                         << to_string(program);
         }
@@ -108,10 +107,11 @@ TEST(Model, SimReportsEachFaultThatCanChangeAResult) {
     }
   }
   for (const auto& [fault, count] : counts) {
-    std::cout << fault << ": " << count.reported << " of " << count.harmful << " reported, "
-              << count.too_fine << " missed beside an unsynced store\n";
+    std::cout << fault << ": " << count.reported << " of " << count.harmful
+              << " reported; missed: " << count.in_host_memory << " in host memory, "
+              << count.beside_a_store << " beside a store\n";
   }
-  EXPECT_EQ(counts.size(), 7) << "a kind of fault was never tried";
+  EXPECT_EQ(counts.size(), 6) << "a kind of fault was never tried";
 }
 
 }  // namespace

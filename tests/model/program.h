@@ -62,9 +62,6 @@ enum class Action {
   synchronize,
 };
 
-/// Whose bytes a sync or a wait is there for.
-enum class Guards { nothing, sim_memory, host_memory };
-
 struct Step {
   Action action;
   Region from{};  ///< What it reads, or fetches.
@@ -72,7 +69,7 @@ struct Step {
   int stream = no_stream;
   int awaited = no_stream;  ///< The stream whose event it waits for.
   std::uint32_t seed = 0;   ///< Of the bytes that it writes. If odd, a host access is a scope.
-  Guards guards = Guards::nothing;
+  bool is_guard = false;    ///< A sync or a wait that a mutant may lack.
 };
 
 struct Program {
@@ -94,9 +91,15 @@ Reads execute(const Program& program);
 /// Runs it on one array for each buffer, a step at a time.
 Reads plain_reads(const Program& program);
 
+/// What docs/sanitizer.md says that sim may miss.
+enum class Excuse {
+  none,
+  host_memory,    ///< An early raw access to it, or a race with cpu's work on cpu's memory.
+  beside_a_store  ///< A stale read within 64 bytes of an unsynced raw write.
+};
+
 /// Whether it reads anything else on some legal hardware, where syncs are DMA and queued work runs
-/// at once or as late as it can.
-/// With a `blur`, a raw read is never stale within that many bytes of an unsynced raw write.
-bool can_go_wrong(const Program& program, const Reads& right, std::size_t blur = 0);
+/// at once or as late as it can. The faults that `excuse` names do no harm there.
+bool can_go_wrong(const Program& program, const Reads& right, Excuse excuse = Excuse::none);
 
 }  // namespace tbuf::model

@@ -45,10 +45,10 @@ void apply(const Step& step, Memory& memory, Reads& reads) {
 
 class Hardware {
  public:
-  Hardware(const Program& program, bool is_late, std::size_t blur)
+  Hardware(const Program& program, bool is_late, Excuse excuse)
       : program_(program),
         is_late_(is_late),
-        blur_(blur),
+        excuse_(excuse),
         device_(memory_for(program)),
         host_(device_),
         dirty_(device_) {}
@@ -74,10 +74,11 @@ class Hardware {
   }
 
   void fetch_beside_writes(const Region& region) {
+    constexpr std::size_t blur = 64;
     const Bytes& dirty = dirty_[region.buffer];
     for (std::size_t at = region.offset; at < region.offset + region.size; ++at) {
-      const auto first = dirty.begin() + (at - std::min(at, blur_));
-      const auto last = dirty.begin() + std::min(dirty.size(), at + blur_);
+      const auto first = dirty.begin() + (at - std::min(at, blur));
+      const auto last = dirty.begin() + std::min(dirty.size(), at + blur);
       if (dirty[at] == 0 && std::find(first, last, 1) != last) fetch({region.buffer, at, 1});
     }
   }
@@ -90,10 +91,18 @@ class Hardware {
     }
   }
 
-  void await_conflicts(const Step& step) {
+  bool is_all_on_cpu(const Step& work) const {
+    const auto on_cpu = [&](const Region& region) {
+      return region.size == 0 || program_.buffers[region.buffer].device == cpu;
+    };
+    return stream_devices[work.stream] == cpu && on_cpu(work.from) && on_cpu(work.to);
+  }
+
+  void await_conflicts(const Step& step, bool only_on_cpu = false) {
     for (int stream = 0; stream < std::ssize(queues_); ++stream) {
       for (std::size_t i = done_[stream]; i < queues_[stream].size(); ++i) {
         const Step& work = *queues_[stream][i].step;
+        if (only_on_cpu && !is_all_on_cpu(work)) continue;
         if (work.to.overlaps(step.to) || work.to.overlaps(step.from) ||
             work.from.overlaps(step.to)) {
           advance(stream, i + 1);
@@ -108,11 +117,13 @@ class Hardware {
       return advance(step.stream, queues_[step.stream].size());
     if (step.action == Action::raw_read || step.action == Action::raw_write) {
       const Region& region = step.action == Action::raw_read ? step.from : step.to;
+      if (excuse_ == Excuse::host_memory && !has_two_sides(region)) await_conflicts(step);
       store(dirty_, step.to, Bytes(step.to.size, 1));
-      if (blur_ > 0) fetch_beside_writes(step.from);
+      if (excuse_ == Excuse::beside_a_store) fetch_beside_writes(step.from);
       return apply(step, has_two_sides(region) ? host_ : device_, reads_);
     }
     if (step.stream != no_stream) {
+      if (excuse_ == Excuse::host_memory) await_conflicts(step, true);
       const std::size_t count = step.awaited == no_stream ? 0 : queues_[step.awaited].size();
       queues_[step.stream].push_back({&step, count});
       if (!is_late_) advance(step.stream, queues_[step.stream].size());
@@ -131,7 +142,7 @@ class Hardware {
 
   const Program& program_;
   bool is_late_;
-  std::size_t blur_;
+  Excuse excuse_;
   Memory device_;
   Memory host_;
   Memory dirty_;
@@ -149,9 +160,9 @@ Reads plain_reads(const Program& program) {
   return reads;
 }
 
-bool can_go_wrong(const Program& program, const Reads& right, std::size_t blur) {
-  return Hardware(program, false, blur).run() != right ||
-         Hardware(program, true, blur).run() != right;
+bool can_go_wrong(const Program& program, const Reads& right, Excuse excuse) {
+  return Hardware(program, false, excuse).run() != right ||
+         Hardware(program, true, excuse).run() != right;
 }
 
 }  // namespace tbuf::model
