@@ -19,6 +19,8 @@
   ((instance)->struct_size >= offsetof(type, member) + sizeof((instance)->member))
 
 #define TBUF_API __attribute__((visibility("default")))
+/* For a member of an exported class that only the library calls. */
+#define TBUF_LOCAL __attribute__((visibility("hidden")))
 
 #ifdef __cplusplus
 #define TBUF_ENTRY extern "C" TBUF_API

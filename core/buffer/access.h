@@ -17,7 +17,7 @@ class TBUF_API Scope {
  public:
   struct State;
 
-  explicit Scope(std::unique_ptr<State> state);
+  TBUF_LOCAL explicit Scope(std::unique_ptr<State> state);
   Scope(Scope&& other) noexcept;
   Scope& operator=(Scope&& other) noexcept;
   ~Scope();

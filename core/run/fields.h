@@ -66,7 +66,7 @@ class TBUF_API Fields {
   };
 
   Fields& store(const std::string& name, tbuf_field_type type, std::span<const std::byte> bytes);
-  const Field* find(std::string_view name) const;
+  TBUF_LOCAL const Field* find(std::string_view name) const;
   std::span<const std::byte> load(std::string_view name, tbuf_field_type type, bool single) const;
 
   std::vector<Field> fields_;

@@ -81,7 +81,7 @@ class TBUF_API Runner {
 
  private:
   struct State;
-  explicit Runner(std::unique_ptr<State> state);
+  TBUF_LOCAL explicit Runner(std::unique_ptr<State> state);
 
   std::unique_ptr<State> state_;
 };

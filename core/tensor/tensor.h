@@ -115,7 +115,7 @@ class TBUF_API Tensor {
              std::size_t lines = 1) const;
 
  private:
-  TensorBuffer& held() const;
+  TBUF_LOCAL TensorBuffer& held() const;
   void check_dtype(DType wanted) const;
   void* address() const;
 

@@ -110,7 +110,7 @@ class TBUF_API TensorDesc {
   friend struct detail::Geometry;
   struct State;
 
-  explicit TensorDesc(State state);
+  TBUF_LOCAL explicit TensorDesc(State state);
   Attr find_attr(std::string_view key) const;
   [[noreturn]] void refuse_attr_type(std::string_view key) const;
 

@@ -1,0 +1,61 @@
+# What every later release must keep. Add to these files, and change nothing that is in them.
+load("//tools/bazel:defs.bzl", "tbuf_binary", "tbuf_pytest", "tbuf_test")
+
+cc_library(
+    name = "v1",
+    hdrs = glob(["v1/**/*.h"]),
+    includes = ["v1"],
+)
+
+[cc_binary(
+    name = name,
+    srcs = [source],
+    copts = [
+        "-std=c11",
+        "-pedantic-errors",
+        "-fvisibility=hidden",
+    ],
+    linkshared = True,
+    deps = [":v1"],
+) for name, source in [
+    ("libtbuf_backend_plain_c.so", "plain_c_backend.c"),
+    ("libtbuf_op_add.so", "plain_c_op.c"),
+]]
+
+tbuf_test(
+    name = "version_1_test",
+    srcs = [
+        "abi_layout.cc",
+        "version_1_test.cc",
+    ],
+    data = glob(["saved/*"]),
+    plugins = [
+        "//tests/surface:libtbuf_backend_plain_c.so",
+        "//tests/surface:libtbuf_op_add.so",
+    ],
+    deps = [
+        "//tests/conformance:conforms",
+        "//tests/support:values",
+    ],
+)
+
+tbuf_binary(
+    name = "public_names",
+    testonly = True,
+    srcs = ["public_names.cc"],
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    deps = ["//:tbuf"],
+)
+
+tbuf_pytest(
+    name = "exports_test",
+    src = "exports_test.py",
+    data = [
+        ":public_names",
+        "//:libtbuf.so",
+    ],
+    tags = ["no_sanitizer"],
+)

@@ -1,0 +1,153 @@
+/* The op table. An op computes; binding, staging and jobs are the runner's business.
+ *
+ * The core creates one prototype from the fields, and a clone of it for each runner. Calls on one
+ * instance never overlap, though they may come from different threads. */
+#ifndef TBUF_ABI_OP_H_
+#define TBUF_ABI_OP_H_
+
+#include "tbuf/abi/base.h"
+
+/* ---- Fields ---- */
+
+/* A tbuf_dtype of whole bytes, or one of these. */
+typedef int32_t tbuf_field_type;
+enum { TBUF_FIELD_STRING = 100, TBUF_FIELD_BYTES = 101 };
+
+typedef struct tbuf_field {
+  size_t struct_size;
+  const char* name;
+  tbuf_field_type type;
+  const void* data; /* Aligned for its type. */
+  size_t count;     /* Elements. For a string its bytes, with no NUL. */
+} tbuf_field;
+
+/* The core copies what a sink is given before it returns. */
+typedef void (*tbuf_field_sink)(void* list, const tbuf_field* field);
+
+/* ---- Tensors ---- */
+
+typedef struct tbuf_tensor {
+  size_t struct_size;
+  const char* name;
+  tbuf_dtype dtype;
+  uint32_t rank;
+  int64_t shape[TBUF_MAX_RANK]; /* Dense and row-major. -1 is a size that is not known yet. */
+  const char* layout;           /* A letter for each dimension, or "". */
+  int32_t format;               /* A tbuf::Format. 0 is linear. */
+  tbuf_quantization_kind quantization;
+  int32_t fix_point;
+  int32_t quantization_axis; /* -1 when one scale serves the whole tensor. */
+  size_t scale_count;
+  const float* scales;
+  const int32_t* zero_points;
+} tbuf_tensor;
+
+typedef void (*tbuf_tensor_sink)(void* list, const tbuf_tensor* tensor);
+
+typedef struct tbuf_signature {
+  size_t struct_size;
+  size_t input_count;
+  const tbuf_tensor* const* inputs;
+  size_t output_count;
+  const tbuf_tensor* const* outputs;
+} tbuf_signature;
+
+/* Where some bytes are. It never grows, so it can stand in arrays. */
+typedef struct tbuf_location {
+  uint64_t address; /* A pointer for a host op, else the device's address. */
+  uint64_t native;  /* The backend's handle, such as an xrt::bo*, */
+  uint64_t offset;  /* and where the bytes begin in it. */
+} tbuf_location;
+
+typedef struct tbuf_argument {
+  size_t struct_size;
+  const tbuf_tensor* tensor;
+  size_t location_count; /* 1 if the items follow each other, else one for each batch item. */
+  const tbuf_location* locations;
+  uint64_t item_size; /* Bytes. */
+} tbuf_argument;
+
+/* Where batch item `index` is, whether or not the items lie apart. */
+static inline tbuf_location tbuf_item(const tbuf_argument* argument, size_t index) {
+  if (argument->location_count > 1) return argument->locations[index];
+  tbuf_location item = argument->locations[0];
+  item.address += index * argument->item_size;
+  item.offset += index * argument->item_size;
+  return item;
+}
+
+/* ---- Running ---- */
+
+/* The runner that a clone belongs to. It lives as long as the clone. */
+typedef struct tbuf_context {
+  size_t struct_size;
+  const char* backend;
+  const char* device_uri;
+  uint32_t ordinal;
+  uint64_t native_device; /* As tbuf_device_info.native. */
+} tbuf_context;
+
+typedef struct tbuf_call {
+  size_t struct_size;
+  size_t input_count;
+  const tbuf_argument* const* inputs;
+  size_t output_count;
+  const tbuf_argument* const* outputs;
+  tbuf_location workspace; /* Aligned to 256 bytes, and this clone's alone. */
+  uint64_t workspace_size;
+  uint64_t stream; /* The vendor's, such as a cudaStream_t. 0 for a host op, or if it has none. */
+  /* An output that was described with a -1 has no location until the op gives its shape here.
+   * That fills in `outputs[index]`. */
+  tbuf_status (*allocate_output)(const struct tbuf_call* call, size_t index, const int64_t* shape,
+                                 tbuf_error* error);
+  void* runner; /* The core's own. */
+} tbuf_call;
+
+enum { TBUF_OP_CONTIGUOUS = 1 << 0 /* The runner gathers batch items that lie apart. */ };
+
+typedef struct tbuf_op_creator {
+  size_t struct_size;
+  uint32_t abi_version; /* The interface's version. */
+  uint32_t flags;
+  const char* name;
+  const char* version; /* The op's own. */
+  const char* backend; /* Whose memory it computes on. NULL is a host op, which runs anywhere. */
+
+  /* Required. */
+
+  tbuf_status (*create)(const tbuf_field* const* fields, size_t count, void** op,
+                        tbuf_error* error);
+  void (*destroy)(void* op);
+  /* Gives each output for these inputs, or refuses them. Inputs may hold -1 while a runner is
+   * being built. A -1 in the output of known inputs is a size that depends on the data. */
+  tbuf_status (*describe_outputs)(void* op, const tbuf_tensor* const* inputs, size_t count,
+                                  tbuf_tensor_sink sink, void* list, tbuf_error* error);
+  /* Queues the work on the call's stream or, with no stream, completes it. */
+  tbuf_status (*enqueue)(void* op, const tbuf_call* call, tbuf_error* error);
+
+  /* Optional. */
+
+  /* The fields from which `create` makes an equal op. Without it, those that it was given. */
+  tbuf_status (*get_fields)(void* op, tbuf_field_sink sink, void* list, tbuf_error* error);
+  /* For an op that dictates its inputs, as an engine's model does. */
+  tbuf_status (*describe_inputs)(void* op, tbuf_tensor_sink sink, void* list, tbuf_error* error);
+  /* Makes a runner's clone. Without it, the core creates one from the fields. A backend's
+   * implementation may give NULL, to leave this runner to the host's. */
+  tbuf_status (*attach_to_context)(void* op, const tbuf_context* context, void** clone,
+                                   tbuf_error* error);
+  tbuf_status (*workspace_size)(void* op, const tbuf_signature* signature, uint64_t* size,
+                                tbuf_error* error);
+  /* Comes before the first `enqueue`, and again only after a shape changed. */
+  tbuf_status (*on_shape_change)(void* op, const tbuf_signature* signature, tbuf_error* error);
+  /* Governs later calls of `enqueue`. 0 is the default, and without this the only one. */
+  tbuf_status (*set_tactic)(void* op, int32_t tactic, tbuf_error* error);
+  /* For a clone that reaches only part of the device's memory, such as one bank of a card. It may
+   * set `device_uri` to the device, of the runner's domain, on which the runner is to allocate
+   * that argument. `index` counts inputs, then outputs. The text lives as long as the clone. */
+  tbuf_status (*place_argument)(void* op, size_t index, const char** device_uri, tbuf_error* error);
+} tbuf_op_creator;
+
+/* The one symbol of libtbuf_op_NAME.so: its creators, ending with NULL. They live for ever. */
+TBUF_ENTRY const tbuf_op_creator* const* tbuf_op_entry(void);
+
+#endif /* TBUF_ABI_OP_H_ */
