@@ -68,6 +68,18 @@ enum {
   TBUF_UINT4 = 17
 };
 
+/* Vectorised formats keep the shape [N, ..., C, H, W], and pad C to a multiple of their width. */
+typedef int32_t tbuf_format;
+enum {
+  TBUF_FORMAT_LINEAR = 0,
+  TBUF_FORMAT_CHW2 = 1, /* Stored as [N, C/2, H, W, 2]. */
+  TBUF_FORMAT_CHW4 = 2,
+  TBUF_FORMAT_CHW16 = 3,
+  TBUF_FORMAT_CHW32 = 4,
+  TBUF_FORMAT_HWC8 = 5, /* Stored as [N, H, W, C]. */
+  TBUF_FORMAT_HWC16 = 6
+};
+
 typedef int32_t tbuf_quantization_kind;
 enum { TBUF_QUANTIZATION_NONE = 0, TBUF_QUANTIZATION_FIX_POINT = 1, TBUF_QUANTIZATION_AFFINE = 2 };
 

@@ -106,11 +106,13 @@ class FieldWriter {
  public:
   FieldWriter(tbuf_field_sink sink, void* list) : sink_(sink), list_(list) {}
 
-  /// Takes one number, or a contiguous range such as a vector or a std::string.
+  /// Takes one number, a string, or a contiguous range such as a vector.
   template <class Value>
   void add(const char* name, const Value& value) const {
     if constexpr (std::is_arithmetic_v<Value>) {
       add(name, std::span(&value, 1));
+    } else if constexpr (std::is_convertible_v<const Value&, const char*>) {
+      add(name, std::string_view(value));
     } else {
       const tbuf_field field{sizeof field, name, field_type<std::ranges::range_value_t<Value>>(),
                              std::data(value), std::size(value)};

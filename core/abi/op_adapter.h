@@ -72,9 +72,18 @@ class Argument {
 
   const tbuf_tensor& tensor() const { return *argument_.tensor; }
   std::size_t batch() const { return tensor().rank == 0 ? 1 : tensor().shape[0]; }
+  /// Both in bytes. Items of 4-bit elements may end inside a byte, and then have size 0.
+  std::uint64_t size() const { return argument_.size; }
   std::uint64_t item_size() const { return argument_.item_size; }
   bool is_contiguous() const { return argument_.location_count <= 1; }
-  tbuf_location location(std::size_t index) const { return tbuf_item(&argument_, index); }
+
+  tbuf_location location(std::size_t index) const {
+    if (index > 0 && item_size() == 0 && size() > 0) {
+      fail(ErrorCode::unsupported, "the batch items of '", tensor().name,
+           "' begin inside a byte, so only the first has an address");
+    }
+    return tbuf_item(&argument_, index);
+  }
 
   /// A batch item's address, which only a host op may dereference.
   template <class T>

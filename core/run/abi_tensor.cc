@@ -35,7 +35,7 @@ tbuf_tensor to_abi(const TensorDesc& desc) {
                      .dtype = static_cast<tbuf_dtype>(desc.get_dtype()),
                      .rank = static_cast<std::uint32_t>(desc.get_shape().size()),
                      .layout = desc.get_layout().c_str(),
-                     .format = static_cast<std::int32_t>(desc.get_format()),
+                     .format = static_cast<tbuf_format>(desc.get_format()),
                      .quantization = static_cast<tbuf_quantization_kind>(quantization.kind()),
                      .fix_point = quantization.position(),
                      .quantization_axis = quantization.axis().value_or(-1),

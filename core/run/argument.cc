@@ -89,6 +89,7 @@ void Argument::locate(const Lane& lane) {
   abi_.location_count = locations_.size();
   abi_.locations = locations_.data();
   abi_.item_size = used_->geometry().dense_item_size();
+  abi_.size = used_->geometry().data_size;
 }
 
 void Argument::finish(const Lane& lane) {

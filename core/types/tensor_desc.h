@@ -16,7 +16,15 @@ namespace tbuf {
 
 /// TensorRT's vectorised formats. The shape stays [N, ..., C, H, W], and C is padded to a multiple
 /// of the width: `chw4` is stored as [N, C/4, H, W, 4], and `hwc8` as [N, H, W, C].
-enum class Format : std::int32_t { linear = 0, chw2, chw4, chw16, chw32, hwc8, hwc16 };
+enum class Format : tbuf_format {
+  linear = TBUF_FORMAT_LINEAR,
+  chw2 = TBUF_FORMAT_CHW2,
+  chw4 = TBUF_FORMAT_CHW4,
+  chw16 = TBUF_FORMAT_CHW16,
+  chw32 = TBUF_FORMAT_CHW32,
+  hwc8 = TBUF_FORMAT_HWC8,
+  hwc16 = TBUF_FORMAT_HWC16,
+};
 
 TBUF_API std::string to_string(Format format);
 /// Takes the enumerators' names, in any case and with spaces around them.

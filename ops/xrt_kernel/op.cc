@@ -83,7 +83,7 @@ class KernelOp {
     Launch launch;
     std::vector<Extent> extents;
     for (const plugin::Argument& argument : arguments) {
-      Extent extent{argument.tensor(), argument.item_size() * argument.batch()};
+      Extent extent{argument.tensor(), argument.size()};
       const char* tensor_name = extent.tensor.name;
       if (kernel_->per_item && argument.batch() == items) {
         extent.tensor.shape[0] = 1;

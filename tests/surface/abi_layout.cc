@@ -101,7 +101,7 @@ static_assert(AT(address, 0, 8) && AT(native, 8, 8) && AT(offset, 16, 8) && size
 namespace tbuf_argument_layout {
 using S = tbuf_argument;
 static_assert(AT(struct_size, 0, 8) && AT(tensor, 8, 8) && AT(location_count, 16, 8) &&
-              AT(locations, 24, 8) && AT(item_size, 32, 8));
+              AT(locations, 24, 8) && AT(item_size, 32, 8) && AT(size, 40, 8));
 }  // namespace tbuf_argument_layout
 
 namespace tbuf_context_layout {
@@ -162,6 +162,9 @@ static_assert(TBUF_BOOLEAN == 1 && TBUF_INT8 == 2 && TBUF_UINT8 == 3 && TBUF_INT
               TBUF_UINT64 == 9 && TBUF_FLOAT16 == 10 && TBUF_BFLOAT16 == 11 && TBUF_FLOAT32 == 12 &&
               TBUF_FLOAT64 == 13 && TBUF_FLOAT8_E4M3FN == 14 && TBUF_FLOAT8_E5M2 == 15 &&
               TBUF_INT4 == 16 && TBUF_UINT4 == 17);
+static_assert(TBUF_FORMAT_LINEAR == 0 && TBUF_FORMAT_CHW2 == 1 && TBUF_FORMAT_CHW4 == 2 &&
+              TBUF_FORMAT_CHW16 == 3 && TBUF_FORMAT_CHW32 == 4 && TBUF_FORMAT_HWC8 == 5 &&
+              TBUF_FORMAT_HWC16 == 6);
 static_assert(TBUF_QUANTIZATION_NONE == 0 && TBUF_QUANTIZATION_FIX_POINT == 1 &&
               TBUF_QUANTIZATION_AFFINE == 2);
 static_assert(TBUF_SPACE_NONE == 0 && TBUF_SPACE_HOST == 1 && TBUF_SPACE_PHYSICAL == 2 &&

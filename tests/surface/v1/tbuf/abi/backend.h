@@ -214,7 +214,7 @@ typedef struct tbuf_backend {
   tbuf_status (*map)(void* device, const tbuf_span* span, void** pointer, tbuf_error* error);
   /* Bracket queued work as the host sees it: from the call that queues it, which `begin_use` may
    * refuse, until the host learns that it is complete. Such work touches only the device's side.
-   * `work` names it for reports. */
+   * `work` names it for reports. Only a device with TBUF_DEVICE_CHECKS_ORDER is told. */
   tbuf_status (*begin_use)(void* device, const tbuf_span* span, const char* work,
                            tbuf_error* error);
   tbuf_status (*end_use)(void* device, const tbuf_span* span, const char* work, tbuf_error* error);

@@ -19,6 +19,8 @@
   ((instance)->struct_size >= offsetof(type, member) + sizeof((instance)->member))
 
 #define TBUF_API __attribute__((visibility("default")))
+/* For a member of an exported class that only the library calls. */
+#define TBUF_LOCAL __attribute__((visibility("hidden")))
 
 #ifdef __cplusplus
 #define TBUF_ENTRY extern "C" TBUF_API
@@ -64,6 +66,18 @@ enum {
   TBUF_FLOAT8_E5M2 = 15,
   TBUF_INT4 = 16, /* Two to a byte, the first in the low bits. */
   TBUF_UINT4 = 17
+};
+
+/* Vectorised formats keep the shape [N, ..., C, H, W], and pad C to a multiple of their width. */
+typedef int32_t tbuf_format;
+enum {
+  TBUF_FORMAT_LINEAR = 0,
+  TBUF_FORMAT_CHW2 = 1, /* Stored as [N, C/2, H, W, 2]. */
+  TBUF_FORMAT_CHW4 = 2,
+  TBUF_FORMAT_CHW16 = 3,
+  TBUF_FORMAT_CHW32 = 4,
+  TBUF_FORMAT_HWC8 = 5, /* Stored as [N, H, W, C]. */
+  TBUF_FORMAT_HWC16 = 6
 };
 
 typedef int32_t tbuf_quantization_kind;

@@ -33,7 +33,7 @@ typedef struct tbuf_tensor {
   uint32_t rank;
   int64_t shape[TBUF_MAX_RANK]; /* Dense and row-major. -1 is a size that is not known yet. */
   const char* layout;           /* A letter for each dimension, or "". */
-  int32_t format;               /* A tbuf::Format. 0 is linear. */
+  tbuf_format format;
   tbuf_quantization_kind quantization;
   int32_t fix_point;
   int32_t quantization_axis; /* -1 when one scale serves the whole tensor. */
@@ -64,7 +64,8 @@ typedef struct tbuf_argument {
   const tbuf_tensor* tensor;
   size_t location_count; /* 1 if the items follow each other, else one for each batch item. */
   const tbuf_location* locations;
-  uint64_t item_size; /* Bytes. */
+  uint64_t item_size; /* Bytes. 0 if 4-bit items end inside a byte: only item 0 has an address. */
+  uint64_t size;      /* Bytes of all items. */
 } tbuf_argument;
 
 /* Where batch item `index` is, whether or not the items lie apart. */
