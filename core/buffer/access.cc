@@ -43,7 +43,8 @@ struct Scope::State {
     }
     staging = host_temporary(*placement.memory().device(), placement.name(), size);
     bytes = {static_cast<std::byte*>(staging->record().host), size};
-    if ((flags & TBUF_SPAN_READ) != 0) {
+    began_blank = (flags & TBUF_SPAN_READ) == 0;
+    if (!began_blank) {
       // A caller may modify some of a new buffer, so bytes that nothing wrote are no fault then.
       load_range(placement, offset, bytes, {}, writes ? TBUF_SPAN_SPARSE : 0);
     }
@@ -61,6 +62,7 @@ struct Scope::State {
   bool writes;
   std::optional<Span> in_place;
   MemoryRef staging;
+  bool began_blank = false;
   std::span<std::byte> bytes;
   int exceptions_at_start = std::uncaught_exceptions();
 };
@@ -80,7 +82,7 @@ Scope& Scope::operator=(Scope&& other) noexcept {
 Scope::~Scope() {
   if (!state_) return;
   // An exception may have left a staged copy half filled, and the buffer is better off without it.
-  if (state_->staging && std::uncaught_exceptions() > state_->exceptions_at_start) return;
+  if (state_->began_blank && std::uncaught_exceptions() > state_->exceptions_at_start) return;
   try {
     state_->flush();
   } catch (...) {

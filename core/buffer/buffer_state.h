@@ -36,12 +36,14 @@ struct BufferState {
 
   Placement placement;
   std::unique_ptr<Subclass> subclass{};
+  WorkRef sizing_job{};  ///< Queued work that gives it another placement as it runs.
 
  private:
   class OwnBuffer;
   class SubclassMemory;
 
   void locate_subclass();
+  void await_size() const;
 };
 
 /// Throws `out_of_range` unless `count` units from `first` lie within `total`.

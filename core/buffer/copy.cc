@@ -40,7 +40,7 @@ std::vector<Use> uses_of_host_copy(const Placement& placement, std::uint64_t sta
                                    std::span<const std::byte> host, std::uint32_t intent) {
   std::vector<Use> uses;
   if (host.empty()) return uses;
-  if (placement.desc.is_dense()) {
+  if (placement.desc.is_dense() || placement.has_long_runs()) {
     placement.for_each_run(start, host.size(), [&](const Span& run) {
       uses.emplace_back(run.with(intent), placement.desc);
     });

@@ -86,6 +86,8 @@ Span Placement::next_run(std::uint64_t& bit, std::uint64_t end) const {
 
 void Placement::await(std::uint32_t intent) const {
   if (timeline::is_idle()) return;
+  // One look at the whole saves one for each row.
+  if (!lies_apart() && has_gaps() && timeline::is_clear(piece_span(0).with(intent))) return;
   for_each_extent([&](const Span& span) { timeline::await(span.with(intent)); });
 }
 
@@ -105,16 +107,6 @@ void Placement::require_writable() const {
       fail(ErrorCode::invalid_argument, "tensor ", quote(name()), " is read-only");
     }
   }
-}
-
-bool overlap(const Placement& a, const Placement& b) {
-  for (std::size_t i = 0; i < a.pieces.size(); ++i) {
-    const Span span = a.piece_span(i);
-    for (std::size_t j = 0; j < b.pieces.size(); ++j) {
-      if (intersection(span, b.piece_span(j)).size > 0) return true;
-    }
-  }
-  return false;
 }
 
 void require_whole_items(const TensorDesc& desc) {

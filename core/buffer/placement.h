@@ -63,6 +63,7 @@ struct Placement {
 
   /// Whether its pieces span bytes that are not its elements.
   bool has_gaps() const;
+  bool has_long_runs() const;
 
   /// Waits for queued work that conflicts with reading or writing it. `intent` is TBUF_SPAN_*.
   void await(std::uint32_t intent) const;
@@ -76,12 +77,8 @@ struct Placement {
 
  private:
   std::uint64_t dense_bits() const;
-  bool has_long_runs() const;
   Span next_run(std::uint64_t& bit, std::uint64_t end) const;
 };
-
-/// Whether any pieces of the two share a byte, gaps included.
-bool overlap(const Placement& a, const Placement& b);
 
 /// Throws unless the tensor's batch items can be told apart by byte addresses.
 void require_whole_items(const TensorDesc& desc);

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "core/buffer/device_conversion.h"
+#include "core/buffer/overlap.h"
 #include "core/buffer/span_io.h"
 #include "core/buffer/window.h"
 #include "core/device/trace.h"

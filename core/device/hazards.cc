@@ -22,7 +22,7 @@ std::size_t fingerprint(const Span& span) {
 
 template <auto slot>
 void tell(const Use& use, const std::string& label) {
-  if (!use.memory->is_on_device()) return;
+  if (!use.memory->is_on_device() || !use.memory->device()->checks_order()) return;
   const tbuf_span span = use.span.abi();
   use.memory->device()->try_call<slot>(use.span.name, &span, label.c_str());
 }

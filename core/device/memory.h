@@ -68,6 +68,10 @@ class Memory : public std::enable_shared_from_this<Memory> {
   /// Before it is shared only.
   void make_read_only() { read_only_ = true; }
 
+  /// They count the buffers on borrowed memory, and say whether this is the first, or the last.
+  bool add_borrower() { return borrowers_++ == 0; }
+  bool remove_borrower() { return --borrowers_ == 0; }
+
   /// Call once a descriptor for it has been given out.
   void mark_exported() const {
     if (block_) block_->exported = true;
@@ -131,6 +135,7 @@ class Memory : public std::enable_shared_from_this<Memory> {
   Release release_;
   SyncLog sync_log_;
   std::exception_ptr deferred_;
+  std::atomic<std::uint32_t> borrowers_{0};
   std::atomic<bool> has_deferred_{false};
   bool imported_ = false;
   bool borrowed_ = true;

@@ -15,15 +15,22 @@ std::uint64_t next_queue_id() {
   return ++count;
 }
 
-/// Has the lane wait for the dependencies. Throws if one that feeds the work has failed.
-void wait_for(const std::vector<timeline::Dependency>& dependencies, const Lane& lane) {
-  for (const auto& [work, feeds] : dependencies) {
-    if (!lane.stream || !work->precede(*lane.stream)) work->wait();
+/// Has the lane wait for the dependencies. Throws if what feeds the work has failed.
+void take_turn(const Work& work, const std::vector<WorkRef>& dependencies, const Lane& lane) {
+  for (const WorkRef& earlier : dependencies) {
+    if (!lane.stream || !earlier->precede(*lane.stream)) earlier->wait();
+    if (earlier->has_failed()) timeline::spread_failures();
   }
-  for (const auto& [work, feeds] : dependencies) {
-    if (const std::exception_ptr error = work->error(); feeds && error)
-      std::rethrow_exception(error);
-  }
+  if (work.has_failed()) std::rethrow_exception(work.error());
+}
+
+void retire(Work& work) {
+  work.wait();
+  timeline::observe(work);
+  const auto error = timeline::defer_errors([&](const Work& other) { return &other == &work; });
+  Progress& progress = work.progress();
+  const std::scoped_lock lock(progress.mutex);
+  if (!progress.backlog) progress.backlog = error;
 }
 
 void drain_quietly(const NativeStream& stream) noexcept {
@@ -40,26 +47,21 @@ Queue::~Queue() {
   if (in_flight_.empty() || (worker_ && worker_->is_this_thread())) return;
   in_flight_.back()->wait();
   timeline::observe(*in_flight_.back());
-  timeline::take_error([&](const Work& work) { return work.queue() == id_; });
+  timeline::defer_errors([&](const Work& work) { return work.queue() == id_; });
 }
 
 WorkRef Queue::submit(std::string label, std::vector<Use> uses, Body body,
-                      std::vector<timeline::Dependency> dependencies) {
-  const std::scoped_lock lock(mutex_);
-  make_room();
+                      std::vector<WorkRef> dependencies) {
+  progress_->require_thread();
+  std::unique_lock lock(mutex_);
+  make_room(lock);
   if (!native_ && !worker_) {
     worker_.emplace(progress_, std::chrono::microseconds(device_->info().queue_delay_us));
   }
 
   Clock clock = clock_;
-  if (!dependencies.empty()) {
-    for (const auto& dependency : dependencies) clock.merge(dependency.work->clock());
-    timeline::prune(clock);
-    body = [first = std::move(dependencies), then = std::move(body)](const Lane& lane) {
-      wait_for(first, lane);
-      then(lane);
-    };
-  }
+  for (const WorkRef& earlier : dependencies) clock.merge(earlier->clock());
+  if (!dependencies.empty()) timeline::prune(clock);
   clock.advance(id_, sequence_ + 1);
   auto work = std::make_shared<Work>(id_, sequence_ + 1, clock, progress_);
   work->label = std::move(label);
@@ -72,40 +74,47 @@ WorkRef Queue::submit(std::string label, std::vector<Use> uses, Body body,
   timeline::admit(work);
   ++sequence_;
   if (native_) {
-    run_on_vendor_stream(work, body);
+    run_on_vendor_stream(work, body, dependencies);
   } else {
-    worker_->push(work, [body = std::move(body)] { body({.device_side = true}); });
+    worker_->push(work, [&self = *work, first = std::move(dependencies), body = std::move(body)] {
+      const Lane lane{.device_side = true};
+      take_turn(self, first, lane);
+      body(lane);
+    });
   }
   clock_ = std::move(clock);
   in_flight_.push_back(work);
   return work;
 }
 
-void Queue::run_on_vendor_stream(const WorkRef& work, const Body& body) {
+void Queue::run_on_vendor_stream(const WorkRef& work, const Body& body,
+                                 const std::vector<WorkRef>& dependencies) {
   try {
-    body({.device_side = true, .stream = native_});
+    const Lane lane{.device_side = true, .stream = native_};
+    take_turn(*work, dependencies, lane);
+    body(lane);
     work->record_event(device_, *native_);
   } catch (...) {
     // Some steps may be queued already, and their memory must outlive them.
     drain_quietly(*native_);
     timeline::withdraw(*work);
+    timeline::take_error([&](const Work& other) { return other.error() == work->error(); });
     progress_->finish(work->sequence());
     throw;
   }
   progress_->finish(work->sequence());
 }
 
-void Queue::make_room() {
+void Queue::make_room(std::unique_lock<std::recursive_mutex>& lock) {
   while (!in_flight_.empty()) {
     const WorkRef oldest = in_flight_.front();
     if (native_ && oldest->tracked && oldest->wait(without_waiting)) timeline::complete(*oldest);
     if (oldest->tracked) {
-      if (in_flight_.size() < max_in_flight) return;
-      oldest->wait();
-      timeline::observe(*oldest);
-      const auto error = timeline::take_error([&](const Work& work) { return &work == &*oldest; });
-      const std::scoped_lock lock(progress_->mutex);
-      if (!progress_->backlog) progress_->backlog = error;
+      // The oldest may end in a release callback that queues more, which must not wait for it.
+      if (in_flight_.size() < max_in_flight || (worker_ && worker_->is_this_thread())) return;
+      lock.unlock();
+      retire(*oldest);
+      lock.lock();
     }
     if (!in_flight_.empty() && in_flight_.front() == oldest) in_flight_.pop_front();
   }

@@ -16,7 +16,7 @@ class Queue {
   Queue(DeviceRef device, std::shared_ptr<NativeStream> native);
   Queue(const Queue&) = delete;
   Queue& operator=(const Queue&) = delete;
-  /// Waits for its work, and drops errors that nothing asked for.
+  /// Waits for its work, and leaves errors that nothing asked for with the memory concerned.
   ~Queue();
 
   std::uint64_t id() const { return id_; }
@@ -24,9 +24,9 @@ class Queue {
   const std::shared_ptr<NativeStream>& native() const { return native_; }
 
   /// Queues `body`, which may touch only the bytes of `uses`, after `dependencies`. It fails with
-  /// any of them that feeds it. On a vendor's stream the body runs now, and this throws its error.
+  /// any work that feeds it. On a vendor's stream the body runs now, and this throws its error.
   WorkRef submit(std::string label, std::vector<Use> uses, Body body,
-                 std::vector<timeline::Dependency> dependencies = {});
+                 std::vector<WorkRef> dependencies = {});
 
   /// The point after all that is queued now.
   WorkRef mark();
@@ -41,8 +41,9 @@ class Queue {
     std::weak_ptr<Memory> holders;  // Counts buffers and scopes, but not queued work.
   };
 
-  void make_room();
-  void run_on_vendor_stream(const WorkRef& work, const Body& body);
+  void make_room(std::unique_lock<std::recursive_mutex>& lock);
+  void run_on_vendor_stream(const WorkRef& work, const Body& body,
+                            const std::vector<WorkRef>& dependencies);
   MemoryRef reclaim(const TensorDesc& desc);
 
   const std::uint64_t id_;

@@ -21,7 +21,7 @@ class TBUF_API Event {
   /// Does not block. Once complete, it throws as `synchronize` does.
   bool is_complete() const;
 
-  /// Waits, and throws the error of any failed work before it that nothing has reported yet.
+  /// Waits, and throws the first error before it that nothing has reported yet.
   void synchronize() const;
 
  private:

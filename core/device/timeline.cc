@@ -49,19 +49,58 @@ bool conflicts(const Work& work, const Span& span) {
                              [&](const Use& use) { return hazards::conflict(use.span, span); });
 }
 
+bool is_result(const Use& use) { return use.span.writes() && !use.overwritten; }
+
 bool feeds(const Work& work, const Span& span) {
-  Span read = span;
-  read.flags = TBUF_SPAN_READ;
-  return span.reads() && conflicts(work, read);
+  return span.reads() && std::ranges::any_of(work.uses, [&](const Use& use) {
+           return is_result(use) && intersection(use.span, span).size > 0;
+         });
+}
+
+void note_overwrite(Work& work, const Span& span) {
+  if (!span.writes() || span.is_sparse()) return;
+  for (Use& use : work.uses) {
+    if (intersection(use.span, span).size == use.span.size) use.overwritten = true;
+  }
+}
+
+/// For each later work in turn, since one may replace a result before another reads it.
+void spread(Work& failed, Work& later) {
+  if (std::ranges::none_of(failed.uses, is_result)) return;
+  if (!failed.observed && !later.follows(failed)) return;
+  if (std::ranges::any_of(later.uses, [&](const Use& use) { return feeds(failed, use.span); })) {
+    later.fail(failed.error());
+  }
+  for (const Use& use : later.uses) note_overwrite(failed, use.span);
+}
+
+/// Under the lock.
+void spread_new_failures() {
+  const std::vector<WorkRef>& works = state().works;
+  for (auto work = works.begin(); work != works.end(); ++work) {
+    if ((*work)->has_spread || !(*work)->has_failed()) continue;
+    (*work)->has_spread = true;
+    for (auto later = work + 1; later != works.end(); ++later) spread(**work, **later);
+  }
 }
 
 }  // namespace
 
 bool is_idle() { return work_count.load(std::memory_order_acquire) == 0; }
 
+bool is_clear(const Span& span) {
+  const std::scoped_lock lock(state().mutex);
+  return std::ranges::none_of(state().works,
+                              [&](const WorkRef& work) { return conflicts(*work, span); });
+}
+
 void admit(const WorkRef& work) {
   const std::scoped_lock lock(state().mutex);
   std::vector<WorkRef>& works = state().works;
+  // The host may learn through this work that checked work is complete, so it must stay as long.
+  work->checked = work->checked || std::ranges::any_of(works, [&](const WorkRef& earlier) {
+                    return earlier->checked && !earlier->observed && work->follows(*earlier);
+                  });
   if (!work->uses.empty()) {
     for (const WorkRef& earlier : works) {
       if ((work->checked || earlier->checked) && !earlier->observed && !work->follows(*earlier)) {
@@ -72,9 +111,18 @@ void admit(const WorkRef& work) {
   if (works.size() == works.capacity()) works.reserve(2 * works.size() + 1);
   if (work->checked) hazards::watch_host_memory(*work, works);
   hazards::begin_uses(*work);
+  spread_new_failures();
+  for (const WorkRef& earlier : works) {
+    if (earlier->has_spread) spread(*earlier, *work);
+  }
   works.push_back(work);
   work->tracked = true;
   work_count = works.size();
+}
+
+void spread_failures() noexcept {
+  const std::scoped_lock lock(state().mutex);
+  spread_new_failures();
 }
 
 void withdraw(Work& work) noexcept {
@@ -85,7 +133,8 @@ void withdraw(Work& work) noexcept {
 }
 
 void complete(Work& work) noexcept {
-  if (!work.checked && !work.error()) remove_if([&](const Work& other) { return &other == &work; });
+  if (work.checked || work.has_failed()) return;
+  remove_if([&](const Work& other) { return &other == &work; });
 }
 
 void collect() noexcept {
@@ -103,7 +152,7 @@ void observe(const Work& work) noexcept {
       earlier.fail(std::move(fault));
       earlier.found_late = true;
     }
-    return !earlier.error();
+    return !earlier.has_failed();
   });
 }
 
@@ -113,6 +162,22 @@ std::exception_ptr take_error(const std::function<bool(const Work&)>& matches) n
   remove_if([&](const Work& work) {
     if (!work.observed || !matches(work)) return false;
     if (!first) first = work.error();
+    return true;
+  });
+  if (first) remove_if([&](const Work& work) { return work.observed && work.error() == first; });
+  return first;
+}
+
+std::exception_ptr defer_errors(const std::function<bool(const Work&)>& matches) noexcept {
+  std::exception_ptr first;
+  if (is_idle()) return first;
+  spread_failures();
+  remove_if([&](const Work& work) {
+    if (!work.observed || !matches(work)) return false;
+    if (!first) first = work.error();
+    for (const Use& use : work.uses) {
+      if (is_result(use)) use.memory->defer(work.error());
+    }
     return true;
   });
   return first;
@@ -133,23 +198,23 @@ void await_quietly(const Span& span) noexcept {
 void await(const Span& span) {
   if (is_idle()) return;
   await_quietly(span);
+  spread_failures();
   const std::exception_ptr error = take_error([&](const Work& work) {
     return work.found_late ? conflicts(work, span) : feeds(work, span);
   });
   if (error) std::rethrow_exception(error);
-}
-
-std::vector<Dependency> dependencies(const std::vector<Use>& uses, std::uint64_t queue) {
-  std::vector<Dependency> found;
-  if (is_idle()) return found;
   const std::scoped_lock lock(state().mutex);
   for (const WorkRef& work : state().works) {
-    const auto any_use = [&](auto holds) {
-      return std::ranges::any_of(uses, [&](const Use& use) { return holds(*work, use.span); });
-    };
-    if (work->queue() != queue && any_use(conflicts)) found.push_back({work, any_use(feeds)});
+    if (work->observed) note_overwrite(*work, span);
   }
-  return found;
+}
+
+std::vector<WorkRef> dependencies(const std::vector<Use>& uses, std::uint64_t queue) {
+  if (is_idle()) return {};
+  return select([&](const Work& work) {
+    return work.queue() != queue &&
+           std::ranges::any_of(uses, [&](const Use& use) { return conflicts(work, use.span); });
+  });
 }
 
 void prune(Clock& clock) {

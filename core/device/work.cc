@@ -1,8 +1,17 @@
 #include "core/device/work.h"
 
+#include <pthread.h>
+
 #include <thread>
 
+#include "core/types/text.h"
+
 namespace tbuf::detail {
+namespace {
+
+std::atomic<unsigned> process_generation{1};
+
+}  // namespace
 
 std::uint64_t Clock::at(std::uint64_t queue) const {
   for (const auto& [id, sequence] : entries_) {
@@ -30,6 +39,20 @@ void Progress::finish(std::uint64_t sequence) {
   changed.notify_all();
 }
 
+void Progress::note_thread() {
+  static std::once_flag once;
+  std::call_once(once, [] { pthread_atfork(nullptr, nullptr, [] { ++process_generation; }); });
+  generation_ = process_generation.load();
+}
+
+bool Progress::is_orphaned() const { return generation_ != 0 && generation_ != process_generation; }
+
+void Progress::require_thread() const {
+  if (!is_orphaned()) return;
+  fail(ErrorCode::unavailable,
+       "a stream or runner that queued work before fork() stays with the parent; create a new one");
+}
+
 Work::~Work() {
   if (event_device_) event_device_->backend().release_event(event_device_->handle(), event_);
 }
@@ -48,9 +71,8 @@ bool Work::precede(const NativeStream& stream) {
 }
 
 bool Work::wait(Deadline deadline) noexcept {
-  if (!wait_for_progress(deadline)) return false;
   try {
-    return !event_device_ || wait_for_event(deadline);
+    return wait_for_progress(deadline) && (!event_device_ || wait_for_event(deadline));
   } catch (...) {
     fail(std::current_exception());
     return true;
@@ -62,6 +84,7 @@ bool Work::wait_for_progress(Deadline deadline) {
   std::unique_lock lock(progress.mutex);
   const auto is_finished = [&] { return progress.finished >= sequence_; };
   if (is_finished()) return true;
+  progress.require_thread();
   progress.wanted = std::max(progress.wanted, sequence_);
   progress.changed.notify_all();
   if (deadline == without_waiting) return false;
@@ -86,6 +109,7 @@ bool Work::wait_for_event(Deadline deadline) {
 void Work::fail(std::exception_ptr error) noexcept {
   const std::scoped_lock lock(progress_->mutex);
   if (!error_) error_ = std::move(error);
+  has_failed_ = true;
 }
 
 std::exception_ptr Work::error() const {

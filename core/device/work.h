@@ -26,6 +26,7 @@ struct Use {
   MemoryRef memory;
   TensorDesc tensor;
   std::optional<std::size_t> fingerprint;  ///< Of host memory that a sanitizer watches.
+  bool overwritten = false;                ///< Later work, or the host, replaces all these bytes.
 };
 
 /// A vector clock: for each queue, the last of its work that is known to come before.
@@ -48,11 +49,19 @@ class Clock {
 struct Progress {
   void finish(std::uint64_t sequence);
 
+  /// A thread now serves the queue. A forked child has no such thread, and finds it orphaned.
+  void note_thread();
+  bool is_orphaned() const;
+  void require_thread() const;
+
   std::mutex mutex;
   std::condition_variable changed;
   std::uint64_t finished = 0;  ///< Run by the queue's thread, or handed to the vendor's stream.
   std::uint64_t wanted = 0;    ///< The last that something waits for.
   std::exception_ptr backlog;  ///< The first unreported error of work that is no longer tracked.
+
+ private:
+  std::atomic<unsigned> generation_{0};
 };
 
 /// A copy or a job on a queue, or just a point in one. Thread-safe, apart from the members that
@@ -87,6 +96,7 @@ class Work {
   /// Keeps only the first error.
   void fail(std::exception_ptr error) noexcept;
   std::exception_ptr error() const;
+  bool has_failed() const { return has_failed_; }
 
   // Guarded by the timeline, once it has the work.
   std::string label;
@@ -95,6 +105,7 @@ class Work {
   bool checked = false;     ///< A sanitizer is concerned, so it counts as running until observed.
   bool observed = false;    ///< The host knows that it is complete.
   bool found_late = false;  ///< Its error is the host's doing, found as it was observed.
+  bool has_spread = false;  ///< The work that was queued behind it has been told of its error.
   std::atomic<bool> tracked{false};
 
  private:
@@ -106,6 +117,7 @@ class Work {
   const Clock clock_;
   const std::shared_ptr<Progress> progress_;
   std::exception_ptr error_;  // Guarded by the progress's mutex.
+  std::atomic<bool> has_failed_{false};
   DeviceRef event_device_;
   void* event_ = nullptr;
 };

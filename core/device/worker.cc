@@ -8,6 +8,7 @@ namespace tbuf::detail {
 
 Worker::Worker(std::shared_ptr<Progress> progress, std::chrono::microseconds delay)
     : inbox_(std::make_shared<Inbox>(Inbox{std::move(progress)})), delay_(delay) {
+  inbox_->progress->note_thread();
   try {
     thread_ = std::thread([inbox = inbox_] { serve(*inbox); });
   } catch (const std::system_error& error) {
@@ -16,6 +17,10 @@ Worker::Worker(std::shared_ptr<Progress> progress, std::chrono::microseconds del
 }
 
 Worker::~Worker() {
+  if (inbox_->progress->is_orphaned()) {
+    new (&thread_) std::thread;  // The parent's can be neither joined nor detached.
+    return;
+  }
   {
     const std::scoped_lock lock(inbox_->progress->mutex);
     inbox_->closing = true;
@@ -54,6 +59,7 @@ void Worker::serve(Inbox& inbox) {
       hazards::check_host_memory(work);
     } catch (...) {
       work.fail(std::current_exception());
+      timeline::spread_failures();
     }
     // In this order, whoever waits for the work finds its memory already released.
     task->body = nullptr;

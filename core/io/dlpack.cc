@@ -162,8 +162,13 @@ void order_before(TensorBuffer& buffer, const std::optional<Stream>& consumer) {
   std::vector<detail::Use> uses;
   placement.add_uses(uses, intent);
   detail::Queue& queue = Internals::of(*consumer);
-  queue.submit(
-      "the DLPack consumer", {}, [](auto&) {}, detail::timeline::dependencies(uses, queue.id()));
+  const std::vector<detail::WorkRef> first = detail::timeline::dependencies(uses, queue.id());
+  const auto pass_on_errors = [first](const detail::Lane&) {
+    for (const detail::WorkRef& work : first) {
+      if (work->has_failed()) std::rethrow_exception(work->error());
+    }
+  };
+  queue.submit("the DLPack consumer", {}, pass_on_errors, first);
 }
 
 template <class Managed>

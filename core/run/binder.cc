@@ -1,6 +1,7 @@
 #include "core/run/binder.h"
 
 #include "core/buffer/buffer_state.h"
+#include "core/buffer/overlap.h"
 #include "core/run/fit.h"
 #include "core/types/text.h"
 
@@ -11,6 +12,7 @@ Binder::Binder(Ports& ports, const Jobs& jobs)
   for (const TensorDesc* desc : ports.input_descs()) bindings_.push_back({{*desc, {}}});
   for (const TensorDesc* desc : ports.output_descs()) bindings_.push_back({{*desc, {}}});
   seen_.resize(bindings_.size());
+  rooms_.resize(ports.output_descs().size());
 }
 
 // It delegates, so that the destructor runs if this throws.
@@ -21,17 +23,16 @@ Binder::Bound::Bound(Binder& binder, const std::vector<TensorBuffer*>& inputs,
   binder.ports_.check_count(false, outputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) binder.bind_input(i, inputs[i]);
   if (binder.results_are_stale_) binder.describe_results();
-  // The runner's own come last, since they may change and are never refused.
-  for (const bool own : {false, true}) {
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      if (binder.ports_.is_own_output(i, outputs[i]) == own) binder.bind_output(i, outputs[i]);
-    }
-  }
+  for (std::size_t i = 0; i < outputs.size(); ++i) binder.bind_output(i, outputs[i]);
   binder.refuse_overlap();
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (auto& room = binder.rooms_[i]) binder.ports_.move_output(i, std::move(*room));
+  }
 }
 
 Binder::Bound::~Bound() {
   for (BoundBuffer& binding : binder_.bindings_) binding.placement.pieces.clear();
+  for (std::optional<Placement>& room : binder_.rooms_) room.reset();
 }
 
 void Binder::bind_input(std::size_t index, TensorBuffer* buffer) {
@@ -75,9 +76,10 @@ void Binder::bind_output(std::size_t index, TensorBuffer* buffer) {
     return;
   }
 
-  const Placement& given = BufferState::use(buffer, "an output");
-  given.require_writable();
-  if (is_own) ports_.make_room(index, result);
+  const Placement& now = BufferState::use(buffer, "an output");
+  now.require_writable();
+  if (is_own) rooms_[index] = ports_.room_for(index, result);
+  const Placement& given = rooms_[index] ? *rooms_[index] : now;
   if (std::optional<TensorDesc>& seen = seen_[input_count_ + index]; seen != given.desc) {
     bound.desc = fit_output(given.desc, result, *ports_.output_descs()[index]);
     seen = given.desc;
@@ -92,8 +94,7 @@ void Binder::refuse_overlap() const {
     const Placement& output = bindings_[i].placement;
     for (std::size_t j = 0; j < i; ++j) {
       const Placement& other = bindings_[j].placement;
-      // Two tensors may lie in each other's gaps.
-      if (!overlap(output, other) || (output.has_gaps() && other.has_gaps())) continue;
+      if (!share_elements(output, other)) continue;
       fail(ErrorCode::invalid_argument, "the output ", quote(output.name()), " overlaps ",
            quote(other.name()), "; give it memory of its own");
     }

@@ -49,6 +49,7 @@ class Binder {
   const std::size_t input_count_;
   std::vector<BoundBuffer> bindings_;
   std::vector<std::optional<TensorDesc>> seen_;  // What each binding's description was made from.
+  std::vector<std::optional<Placement>> rooms_;  // Where own outputs go, unless the job is refused.
   std::vector<TensorDesc> results_;
   bool results_are_stale_ = true;
 };

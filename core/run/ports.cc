@@ -132,12 +132,13 @@ void Ports::set_input_shape(const std::string& name, const std::vector<std::int6
   for (auto& [port, placement] : changes) port->take(std::move(placement));
 }
 
-void Ports::make_room(std::size_t output, const TensorDesc& result) {
-  Port& port = outputs_.ports[output];
+std::optional<Placement> Ports::room_for(std::size_t output, const TensorDesc& result) const {
+  const Port& port = outputs_.ports[output];
   const TensorDesc& now = *port.own->get_tensor();
-  if (port.declared.is_dynamic() ? now != result : !holds_result(now, result, port.declared)) {
-    port.take(port.placement_for(result));
+  if (port.declared.is_dynamic() ? now == result : holds_result(now, result, port.declared)) {
+    return std::nullopt;
   }
+  return port.placement_for(result);
 }
 
 }  // namespace tbuf::detail

@@ -23,9 +23,14 @@ class Ports {
     return buffer != nullptr && buffer == outputs_.ports[index].own.get();
   }
 
+  /// Where an own output must go to hold this result, unless it does already.
+  std::optional<Placement> room_for(std::size_t output, const TensorDesc& result) const;
+
   /// These two change own buffers, which no running job may be sizing.
   void set_input_shape(const std::string& name, const std::vector<std::int64_t>& shape);
-  void make_room(std::size_t output, const TensorDesc& result);
+  void move_output(std::size_t output, Placement room) {
+    outputs_.ports[output].take(std::move(room));
+  }
 
   /// Throws unless there is one of something for each input, or output.
   void check_count(bool of_inputs, std::size_t count) const;

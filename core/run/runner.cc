@@ -1,5 +1,6 @@
 #include "tbuf/run/runner.h"
 
+#include "core/buffer/buffer_state.h"
 #include "core/device/queue.h"
 #include "core/run/binder.h"
 #include "core/types/text.h"
@@ -74,18 +75,24 @@ std::pair<std::uint32_t, int> Runner::execute_async(const std::vector<TensorBuff
   }
 
   detail::Queue& queue = stream ? Internals::of(*stream) : state_->queue;
-  std::vector<detail::timeline::Dependency> first;
+  std::vector<detail::WorkRef> first;
   if (!stream) first = detail::timeline::dependencies(uses, queue.id());
   if (detail::WorkRef last = state_->jobs.last(); last && last->queue() != queue.id()) {
-    first.push_back({std::move(last), false});
+    first.push_back(std::move(last));
   }
   const std::uint32_t id = state_->jobs.next_id();
-  state_->jobs.add(queue.submit(
+  detail::WorkRef job = queue.submit(
       concat("job ", id), std::move(uses),
       [&executor = state_->executor, held = std::move(held)](const detail::Lane& lane) {
         executor.run(held, lane);
       },
-      std::move(first)));
+      std::move(first));
+  for (const detail::BoundBuffer& binding : bound.all()) {
+    if (binding.sized_by_job != nullptr) {
+      detail::BufferState::of(*binding.sized_by_job).sizing_job = job;
+    }
+  }
+  state_->jobs.add(std::move(job));
   return {id, 0};
 }
 

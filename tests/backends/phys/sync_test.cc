@@ -139,6 +139,18 @@ TEST_F(UDmaBuf, SyncWorkFollowsTheRangeAndNotTheBuffer) {
   EXPECT_EQ(lines_for(0, size), size / 64);
 }
 
+TEST_F(UDmaBuf, AViewWithShortGapsMaintainsEachLineOnce) {
+  const Buffer buffer = create(open(), 4096);
+  const auto lines_for = [&](std::int64_t stride) {
+    driver.lines_maintained = 0;
+    buffer->view(TensorDesc("view", {4096 / stride, 16}, DType::uint8).with_strides({stride, 1}))
+        ->sync_for_write();
+    return driver.lines_maintained;
+  };
+  EXPECT_EQ(lines_for(32), 64);
+  EXPECT_EQ(lines_for(128), 32);
+}
+
 TEST_F(UDmaBuf, ACoherentDeviceNeedsNoDriverCall) {
   tree.put(driver.folder / "dma_coherent", "1");
   const Buffer buffer = create(open(), 1000);

@@ -98,6 +98,17 @@ TEST_P(Buffers, AHostCopyRunsOnIntoLaterItems) {
   EXPECT_EQ(values_of<std::int8_t>(*buffer), (Int8s{0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 0}));
 }
 
+TEST_P(Buffers, AnExceptionKeepsWhatAScopeModified) {
+  const Buffer buffer = with(grid_, Int8s(12));
+  const auto modify_and_throw = [&] {
+    const auto all = buffer->modify<std::int8_t>();
+    all[1] = 5;
+    throw std::domain_error("later");
+  };
+  EXPECT_THROW(modify_and_throw(), std::domain_error);
+  EXPECT_EQ(values_of<std::int8_t>(*buffer)[1], 5);
+}
+
 TEST_P(Buffers, ScopesTakeARangeAndSyncThemselves) {
   const Buffer buffer = create(grid_);
   std::ranges::fill(buffer->write<std::int8_t>(), 1);

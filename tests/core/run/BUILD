@@ -23,6 +23,13 @@ tbuf_test(
 )
 
 tbuf_test(
+    name = "order_test",
+    srcs = ["order_test.cc"],
+    tags = ["threads"],
+    deps = [":test_ops"],
+)
+
+tbuf_test(
     name = "pipeline_test",
     srcs = ["pipeline_test.cc"],
     deps = [":test_ops"],

@@ -160,6 +160,47 @@ TEST_P(Runners, BuffersThatDoNotFitAreRefusedAtOnce) {
   EXPECT_EQ(values_of<float>(*y), (Floats{6, 8, 9, 9}));
 }
 
+TEST_P(Runners, ViewsMayInterleaveButNotShareAnElement) {
+  const auto runner = runner_for(scaling({2}));
+  const Buffer all = input({6}, {1, 2, 3, 4, 5, 6});
+  const auto every_other = [&](std::size_t first) {
+    return all->view(floats("view", {2}).with_strides({2}), first * sizeof(float));
+  };
+  for (const std::size_t first : {0, 2}) {
+    EXPECT_REFUSED(runner->run({every_other(0).get()}, {every_other(first).get()}),
+                   invalid_argument, "overlaps");
+  }
+  runner->run({every_other(0).get()}, {every_other(1).get()});
+  EXPECT_EQ(values_of<float>(*all), (Floats{1, 2, 3, 6, 5, 6}));
+}
+
+TEST_P(Runners, OneSharedItemAmongManyIsFound) {
+  constexpr int count = 200;
+  const auto runner = runner_for(scaling({count, 1}));
+  const Buffer all = input({2 * count, 1}, Floats(std::size_t{2} * count, 1));
+  std::vector<Buffer> items;
+  std::array<std::vector<TensorBuffer*>, 2> sides;
+  for (int i = 0; i < 2 * count; ++i) {
+    sides[i % 2].push_back(items.emplace_back(all->item(i * 7 % (2 * count))).get());
+  }
+  const auto run = [&] {
+    runner->run({TensorBuffer::from_items(sides[0]).get()},
+                {TensorBuffer::from_items(sides[1]).get()});
+  };
+  run();
+  EXPECT_EQ(std::ranges::count(values_of<float>(*all), 2), count);
+  sides[1][50] = sides[0][150];
+  EXPECT_REFUSED(run(), invalid_argument, "overlaps");
+}
+
+TEST_P(Runners, ARefusedJobLeavesOwnOutputsAsTheyWere) {
+  const auto runner = runner_for(scaling({-1}));
+  runner->run({input({3}, {1, 2, 3}).get()}, runner->get_outputs());
+  TensorBuffer& y = *runner->get_outputs()[0];
+  EXPECT_REFUSED(runner->run({y.view(floats("x", {2})).get()}, {&y}), invalid_argument, "overlaps");
+  EXPECT_EQ(values_of<float>(y), (Floats{2, 4, 6}));
+}
+
 TEST_P(Runners, LabelsThatDifferAreRefusedAndMissingOnesAreTheRunners) {
   const TensorDesc plain("x", {1, 2}, DType::int8);
   const auto runner =
@@ -298,6 +339,34 @@ TEST(Runner, CountsSyncsThatRepeat) {
     EXPECT_EQ(tensor.redundant_syncs, 2);
     EXPECT_NE(tensor.remedy.find("sync_for_read"), std::string::npos);
   }
+}
+
+/// Copies its input whole, and saves a text field.
+struct CopyWhole {
+  static constexpr const char* name = "copy_whole";
+  static constexpr const char* version = "1";
+
+  explicit CopyWhole(const plugin::FieldReader&) {}
+  void get_fields(const plugin::FieldWriter& fields) const { fields.add("mode", "whole"); }
+  void describe_outputs(plugin::Tensors inputs, const plugin::TensorList& outputs) const {
+    outputs.add(*inputs[0]);
+  }
+  void enqueue(const plugin::Call& call) const {
+    EXPECT_REFUSED(call.input(0).item<char>(1), unsupported, "inside a byte");
+    std::copy_n(call.input(0).item<char>(0), call.input(0).size(), call.output(0).item<char>(0));
+  }
+};
+
+TEST(Runner, AnOpLearnsTheSizeOfItemsThatEndInsideAByte) {
+  register_op(plugin::op_creator<CopyWhole>());
+  const Op op("copy_whole");
+  EXPECT_EQ(op.fields(), Fields().set("mode", "whole"));
+  const auto runner =
+      Runner::create({{{"x", {2, 3}, DType::uint4}}, {{op, {"x"}, {"y"}}}}, Device::open("cpu"));
+  const std::vector bytes{std::byte{0x21}, std::byte{0x43}, std::byte{0x65}};
+  set_values(*runner->get_inputs()[0], bytes);
+  runner->run(runner->get_inputs(), runner->get_outputs());
+  EXPECT_EQ(values_of<std::byte>(*runner->get_outputs()[0]), bytes);
 }
 
 /// An implementation for `sim`, which only looks at the addresses that it is given.
