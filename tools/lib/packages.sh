@@ -4,6 +4,13 @@
 # What does not come from Debian is kept here, outside the checkout.
 TBUF_CACHE=${TBUF_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/tensorbuf}
 
+# Builds share the disk cache in $TBUF_BAZEL_CACHE, if that is set.
+bazel() {
+  local cache=()
+  [[ -z ${TBUF_BAZEL_CACHE:-} || ! $1 =~ ^(build|test)$ ]] || cache=("--disk_cache=$TBUF_BAZEL_CACHE")
+  command bazel "$1" "${cache[@]}" "${@:2}"
+}
+
 as_root() {
   if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
@@ -76,7 +83,7 @@ need_unpacked() {
 }
 
 need_build_tools() {
-  command -v bazel >/dev/null || need_debian bazel-bootstrap
+  type -P bazel >/dev/null || need_debian bazel-bootstrap
   need_debian g++ libboost-dev libcli11-dev libhwy-dev nlohmann-json3-dev
 }
 
