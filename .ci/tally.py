@@ -24,9 +24,8 @@ def main(stages: str, *folders: str) -> int:
             counts[result] += 1
             if result != "passed":
                 reason = next((part.get("message", "") for part in case), "")
-                print(
-                    f"{result}: {case.get('classname')}.{case.get('name')}: {' '.join(reason.split())[:200]}"
-                )
+                name = f"{case.get('classname')}.{case.get('name')}"
+                print(f"{result}: {name}: {' '.join(reason.split())[:200]}")
 
     for name, status, seconds in (line.split() for line in Path(stages).read_text().splitlines()):
         print(f"{name:10} {'ok' if status == '0' else 'FAILED':7} {seconds:>5} s")

@@ -100,7 +100,7 @@ TEST_P(Plugin, MissingALibraryOrASymbol) {
   expect_unavailable("lonely", "libQ.so.6");
   install("unbound", patched("dladdr", "Q"));
   expect_unavailable("unbound", "undefined symbol: Qladdr");
-  install("shut", patched("_entry", "_Q"));
+  install("shut", patched(GetParam() + "_entry", "Q"));
   expect_unavailable("shut", "tbuf_" + GetParam() + "_entry");
 }
 

@@ -22,7 +22,7 @@ class Producer:
 
 
 def releases_the_gil(call, tries=200):
-    """Whether another thread gets to run during `call`, with the interpreter's own switching off."""
+    """Whether another thread gets to run during `call`, with Python's own switching off."""
     asked, ran = threading.Event(), threading.Event()
     thread = threading.Thread(target=lambda: (asked.wait(), ran.set()))
     interval = sys.getswitchinterval()

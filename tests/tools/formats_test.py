@@ -19,7 +19,7 @@ def random_bits(dtype, shape):
     """Any bit pattern, so NaNs with payloads too."""
     dtype = np.dtype(getattr(ml_dtypes, dtype, dtype))
     size = int(np.prod(shape)) * dtype.itemsize
-    limit = 2 if dtype == bool else 256
+    limit = 2 if dtype.kind == "b" else 256
     return np.random.default_rng(1).integers(0, limit, size, np.uint8).view(dtype).reshape(shape)
 
 
