@@ -68,7 +68,10 @@ tbuf_pytest(
         "reference.py",
         ":classify",
     ],
-    plugins = ["//examples/classify:libtbuf_op_classifier.so"],
+    plugins = [
+        "//backends/phys:libtbuf_backend_phys.so",
+        "//examples/classify:libtbuf_op_classifier.so",
+    ],
 )
 
 on_cuda_double(

@@ -46,6 +46,17 @@ Labels with_unowned_addresses(tbuf::Runner& runner, const Dataset& data) {
   return predict(runner, input.get(), output.get(), data);
 }
 
+/// A dma-buf, for one, has no address that a program may know.
+bool has_addresses(const tbuf::Device& device) {
+  const tbuf::TensorDesc desc("probe", {1}, tbuf::DType::uint8);
+  const auto probe = TensorBuffer::create(desc, device, tbuf::MemoryKind::device);
+  try {
+    return probe->device_address().second != 0;
+  } catch (const tbuf::Error&) {
+    return false;
+  }
+}
+
 /// Prints a row of the table.
 Labels measure(const tbuf::Pipeline& pipeline, const tbuf::Device& device, const Dataset& data,
                bool own) {
@@ -85,6 +96,10 @@ int main(int argc, char** argv) try {
   for (const std::string& uri : argc > 2 ? std::vector<std::string>{argv[2]} : usable_devices()) {
     const tbuf::Device device = tbuf::Device::open(uri);
     for (const bool own : {true, false}) {
+      if (!own && !has_addresses(device)) {
+        std::printf("%-16s %-8s skipped: it gives out no addresses\n", uri.c_str(), "unowned");
+        continue;
+      }
       const Labels labels = measure(pipeline, device, data, own);
       if (first.empty()) first = labels;
       if (labels != first) throw std::runtime_error("the predictions differ from the first run's");

@@ -35,7 +35,9 @@ def test_predictions_equal_numpy_with_nothing_staged(device, tmp_path):
 
 
 def test_it_runs_on_every_usable_device():
-    assert {row[0].split(":")[0] for row in rows(classify())} >= {"cpu", "sim"}
+    table = [row[:3] for row in rows(classify())]
+    assert {row[0].split(":")[0] for row in table} >= {"cpu", "sim", "phys"}
+    assert ["phys:dmabuf", "unowned", "skipped:"] in table
 
 
 def test_an_unknown_device_is_one_message():
