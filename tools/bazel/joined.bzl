@@ -6,7 +6,10 @@ not define the same name in their unnamed namespaces.
 
 def _joined_impl(ctx):
     out = ctx.actions.declare_file(ctx.label.name + ".cc")
-    ctx.actions.write(out, "".join(['#include "%s"\n' % file.path for file in ctx.files.srcs]))
+
+    # From the repository's root, which is on the include path in any workspace.
+    paths = [file.owner.package + "/" + file.owner.name for file in ctx.files.srcs]
+    ctx.actions.write(out, "".join(['#include "%s"\n' % path.lstrip("/") for path in paths]))
     return [DefaultInfo(files = depset([out]))]
 
 _joined = rule(implementation = _joined_impl, attrs = {"srcs": attr.label_list(allow_files = True)})
