@@ -14,7 +14,7 @@ namespace tbuf::phys {
 namespace {
 
 std::string explain_open(const std::string& path, int error, std::string_view if_missing) {
-  const std::string cause = concat("cannot open ", path, ": ", describe(error));
+  std::string cause = concat("cannot open ", path, ": ", describe(error));
   switch (error) {
     case ENOENT:
     case ENODEV:

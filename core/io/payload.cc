@@ -26,7 +26,8 @@ struct Box {
 /// Steps through the first `rank` axes in row-major order. False after the last position.
 bool advance(Sizes& index, std::size_t rank, const Sizes& step, const Sizes& end) {
   for (std::size_t axis = rank; axis-- > 0;) {
-    if ((index[axis] += step[axis]) < end[axis]) return true;
+    index[axis] += step[axis];
+    if (index[axis] < end[axis]) return true;
     index[axis] = 0;
   }
   return false;

@@ -93,13 +93,10 @@ class TBUF_API TensorDesc {
   T get_attr(std::string_view key) const {
     const Attr value = find_attr(key);
     if constexpr (std::is_arithmetic_v<T>) {
-      if (const auto* whole = std::get_if<std::int64_t>(&value)) {
-        if constexpr (std::is_floating_point_v<T> || std::is_same_v<T, bool>) {
-          return static_cast<T>(*whole);
-        } else if (std::in_range<T>(*whole)) {
-          return static_cast<T>(*whole);
-        }
-      }
+      using Range = std::conditional_t<std::is_floating_point_v<T> || std::is_same_v<T, bool>,
+                                       std::int64_t, T>;
+      const auto* whole = std::get_if<std::int64_t>(&value);
+      if (whole != nullptr && std::in_range<Range>(*whole)) return static_cast<T>(*whole);
       const auto* real = std::get_if<double>(&value);
       if (real != nullptr && std::is_floating_point_v<T>) return static_cast<T>(*real);
     } else if (const auto* text = std::get_if<std::string>(&value)) {

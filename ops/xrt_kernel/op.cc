@@ -55,6 +55,7 @@ class KernelOp {
 
   void enqueue(const plugin::Call& call) {
     std::vector<plugin::Argument> arguments;
+    arguments.reserve(call.input_count() + call.output_count());
     bool has_work = false;
     for (std::size_t i = 0; i < call.input_count(); ++i) arguments.push_back(call.input(i));
     for (std::size_t i = 0; i < call.output_count(); ++i) {
@@ -66,6 +67,7 @@ class KernelOp {
     // Nothing starts until every item is known to be acceptable.
     std::vector<Launch> launches;
     const std::size_t count = kernel_->per_item ? arguments.back().batch() : 1;
+    launches.reserve(count);
     for (std::size_t item = 0; item < count; ++item) {
       launches.push_back(prepare(arguments, item, count));
     }

@@ -18,7 +18,7 @@ struct Contender {
 template <class Call>
 Contender repeating(std::string name, int calls, Call call) {
   return {std::move(name),
-          [calls, call] {
+          [calls, call = std::move(call)] {
             for (int i = 0; i < calls; ++i) call(i);
           },
           calls};

@@ -28,9 +28,11 @@ class OnEachDevice : public testing::TestWithParam<std::string> {
 std::vector<std::string> device_uris();
 std::string device_label(const testing::TestParamInfo<std::string>& info);
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to declare.
 #define EVERYDAY_SUITE(Name) \
   using Name = OnEachDevice; \
   INSTANTIATE_TEST_SUITE_P(On, Name, testing::ValuesIn(device_uris()), device_label)
+// NOLINTEND(bugprone-macro-parentheses)
 
 std::vector<DType> all_dtypes();
 

@@ -6,6 +6,8 @@
 
 #include "tbuf/abi/backend.h"
 
+/* NOLINTBEGIN(misc-unused-parameters): C11 names every parameter. */
+
 static char* device_side(const tbuf_span* span) {
   return (char*)(uintptr_t)span->memory->address + span->offset;
 }
@@ -74,3 +76,5 @@ const tbuf_backend* tbuf_backend_entry(void) {
                                      .write = write_span};
   return &table;
 }
+
+/* NOLINTEND(misc-unused-parameters) */

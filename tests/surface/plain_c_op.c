@@ -5,6 +5,8 @@
 
 #include "tbuf/abi/op.h"
 
+/* NOLINTBEGIN(misc-unused-parameters): C11 names every parameter. */
+
 static tbuf_status create(const tbuf_field* const* fields, size_t count, void** op,
                           tbuf_error* error) {
   if (count != 1 || strcmp(fields[0]->name, "amount") != 0 || fields[0]->type != TBUF_INT64 ||
@@ -49,3 +51,5 @@ const tbuf_op_creator* const* tbuf_op_entry(void) {
   static const tbuf_op_creator* const all[] = {&add, NULL};
   return all;
 }
+
+/* NOLINTEND(misc-unused-parameters) */

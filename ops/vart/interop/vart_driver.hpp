@@ -88,6 +88,8 @@ class VartDriver {
       };
       std::vector<vart::TensorBuffer*> inputs;
       std::vector<vart::TensorBuffer*> outputs;
+      inputs.reserve(inputs_.size());
+      outputs.reserve(outputs_.size());
       for (const Port& port : inputs_) inputs.push_back(lend(port, call.input(inputs.size())));
       for (const Port& port : outputs_) outputs.push_back(lend(port, call.output(outputs.size())));
 

@@ -154,6 +154,7 @@ TEST_F(Trap, ThreadsShareAPageThatIsPartlyStale) {
   const Buffer buffer = output(1024);
   buffer->sync_for_read(0, 256);
   std::vector<std::jthread> threads;
+  threads.reserve(4);
   for (int thread = 0; thread < 4; ++thread) {
     threads.emplace_back([&, thread] {
       for (int i = 0; i < 256; ++i) EXPECT_EQ(peek(buffer, i), 5);

@@ -27,7 +27,7 @@ class Order : public testing::TestWithParam<const char*> {
     return runner_->execute_async({from.get()}, {to.get()}, stream).first;
   }
   void queue_copy(const Buffer& from, const Buffer& to) const {
-    TensorBuffer::copy_tensor_buffer(from.get(), to.get(), {}, *stream_);
+    TensorBuffer::copy_tensor_buffer(from.get(), to.get(), {}, stream_);
   }
 
   const Device device_ = Device::open(GetParam());

@@ -129,7 +129,7 @@ OrtStatus* get_outputs(const OrtIoBinding* binding, OrtAllocator* allocator, Ort
 template <class Options>
 struct Provider {
   static OrtStatus* create(Options** options) noexcept {
-    *options = new Options;
+    *options = new (std::nothrow) Options;
     return nullptr;
   }
   static void release(Options* options) { delete options; }
