@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/device/pool.h"
-#include "core/types/text.h"
+#include "core/types/failure_context.h"
 #include "tbuf/abi/uri.h"
 
 namespace tbuf::detail {
@@ -28,7 +28,7 @@ std::vector<std::string_view> options_of(const tbuf_backend& backend) {
 void throw_status(tbuf_status status, tbuf_error& error, const std::string& context) {
   error.message[sizeof error.message - 1] = '\0';
   const bool known = status >= TBUF_INVALID_ARGUMENT && status <= TBUF_HAZARD;
-  std::string cause = printable(error.message);
+  std::string cause = error.message;
   if (cause.empty()) {
     cause = status == TBUF_DEVICE_LOST ? "the device was lost" : concat("status ", status);
   }
@@ -54,7 +54,9 @@ DeviceState::DeviceState(const tbuf_backend& backend, DeviceUri uri)
            backend.name, " takes ", join(known));
     }
     if (key == pool_option) {
-      pool_limit = plugin::parse_size(value, context + ": pool");
+      const std::string_view size = value;
+      pool_limit = with_context([&] { return plugin::parse_size(size, pool_option); },
+                                [&] { return std::string_view(context); });
     } else {
       keys.push_back(key.c_str());
       values.push_back(value.c_str());

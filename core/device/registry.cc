@@ -45,7 +45,7 @@ std::vector<DeviceInfo> devices_of(const tbuf_backend& backend) {
   tbuf_error error{};
   if (backend.list_devices(sink, &listing, &error) != TBUF_OK) {
     error.message[sizeof error.message - 1] = '\0';
-    throw Error(ErrorCode::unavailable, error.message);
+    fail(ErrorCode::unavailable, error.message);
   }
   if (listing.devices.empty()) throw Error(ErrorCode::unavailable, "it found no device");
   return std::move(listing.devices);

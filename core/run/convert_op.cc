@@ -1,10 +1,10 @@
 // The built-in op: a converting copy, which takes its tensors wherever they lie.
 #include "core/buffer/transfer.h"
 #include "core/run/desc_fields.h"
-#include "core/run/failure_context.h"
 #include "core/run/field_table.h"
 #include "core/run/op_registry.h"
 #include "core/run/op_state.h"
+#include "core/types/failure_context.h"
 
 namespace tbuf::detail {
 namespace {

@@ -1,8 +1,8 @@
 #include "core/run/executor.h"
 
 #include "core/device/trace.h"
-#include "core/run/failure_context.h"
 #include "core/run/op_state.h"
+#include "core/types/failure_context.h"
 
 namespace tbuf::detail {
 namespace {

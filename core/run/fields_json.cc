@@ -3,8 +3,8 @@
 #include <boost/algorithm/hex.hpp>
 #include <cmath>
 
-#include "core/run/failure_context.h"
 #include "core/run/field_table.h"
+#include "core/types/failure_context.h"
 #include "tbuf/io/tensor_file.h"
 
 namespace tbuf::detail {

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "core/run/failure_context.h"
+#include "core/types/failure_context.h"
 
 namespace tbuf::detail {
 namespace {

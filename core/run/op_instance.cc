@@ -1,7 +1,7 @@
 #include "core/run/op_instance.h"
 
-#include "core/run/failure_context.h"
 #include "core/run/field_table.h"
+#include "core/types/failure_context.h"
 
 namespace tbuf::detail {
 

@@ -3,9 +3,9 @@
 
 #include "core/io/atomic_file.h"
 #include "core/run/desc_fields.h"
-#include "core/run/failure_context.h"
 #include "core/run/fields_json.h"
 #include "core/run/graph.h"
+#include "core/types/failure_context.h"
 
 namespace tbuf {
 namespace {

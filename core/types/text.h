@@ -10,7 +10,6 @@
 namespace tbuf {
 
 using plugin::concat;
-using plugin::fail;
 using plugin::Hex;
 
 /// "a, b, c", of strings or numbers.
@@ -37,6 +36,17 @@ std::string printable(std::string_view text);
 std::string quote(std::string_view text);
 /// "'a', 'b', 'c'", cut if there are very many, or "none".
 std::string quote_all(std::span<const std::string> names);
+
+/// The core's `plugin::fail`. Its message is printable, whatever a path or a plugin put into it. It
+/// is an object, or a `Hex` among the parts would bring in the other one too.
+struct Fail {
+  template <class... Parts>
+  [[noreturn, gnu::cold, gnu::noinline]] void operator()(ErrorCode code,
+                                                         const Parts&... parts) const {
+    throw Error(code, printable(concat(parts...)));
+  }
+};
+inline constexpr Fail fail;
 
 std::string trim(std::string_view text);
 std::string to_lower(std::string_view text);

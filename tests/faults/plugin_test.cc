@@ -69,6 +69,11 @@ class Plugin : public testing::TestWithParam<std::string> {
   const fs::path folder_ = fs::path(testing::TempDir()) / "plugins";
 };
 
+TEST_P(Plugin, ItsFolderStaysTextInAMessage) {
+  setenv("TBUF_PLUGIN_PATH", "/no\x1b[2Jwhere", 1);
+  EXPECT_THAT([] { use("absent"); }, testing::ThrowsMessage<Error>(HasSubstr("/no\\x1b[2Jwhere")));
+}
+
 TEST_P(Plugin, WithABadTable) {
   for (const auto& [name, cause] : {std::pair{"old", "built for plugin ABI 0"},
                                     {"new", "built for plugin ABI 2"},

@@ -113,7 +113,8 @@ TEST_F(Devices, BadUris) {
     EXPECT_REFUSED(Device::open(uri), invalid_argument, "not a device URI") << uri;
   }
   EXPECT_REFUSED(Device::open("sim?memroy=1M"), invalid_argument, "'memroy'", "memory");
-  EXPECT_REFUSED(Device::open("cpu?pool=lots"), invalid_argument, "'lots'");
+  EXPECT_REFUSED(Device::open("cpu?pool=lots"), invalid_argument, "pool is 'lots'");
+  EXPECT_REFUSED(Device::open("cpu?pool=1G\xfb"), invalid_argument, "pool is '1G\\xfb'");
   EXPECT_REFUSED(Device::open("auto:1"), invalid_argument, "no selector");
   EXPECT_REFUSED(Device::open(std::string(1 << 20, 'a')), invalid_argument, "4096");
 }

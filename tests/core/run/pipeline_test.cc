@@ -124,6 +124,7 @@ TEST(Ops, ConvertDescribesItsOutput) {
 
   EXPECT_REFUSED(output(R"({"layout": "NCDW"})"), invalid_argument, "letters");
   EXPECT_REFUSED(output(R"({"std": 2})"), invalid_argument, "op 'convert'", "'std'", "stddev");
+  EXPECT_REFUSED(output(R"({"s\u001btd": 2})"), invalid_argument, "'s\\x1btd'");
   EXPECT_REFUSED(output(R"({"fix_point": 1.5})"), invalid_argument, "'fix_point'", "1.5");
   EXPECT_REFUSED(output(R"({"fix_point": 1, "scale": 2})"), invalid_argument, "not both");
   EXPECT_REFUSED(output(R"({"scale": [1, 2]})"), invalid_argument, "axis");
