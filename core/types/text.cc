@@ -43,8 +43,11 @@ std::string printable(std::string_view text) {
 }
 
 std::string quote(std::string_view text) {
-  constexpr std::size_t longest = 200;
-  return concat("'", printable(text.substr(0, longest)), text.size() > longest ? "...'" : "'");
+  constexpr std::size_t half = 100;
+  if (text.size() <= 2 * half) return concat("'", printable(text), "'");
+  // A path's end names the file.
+  return concat("'", printable(text.substr(0, half)), "...",
+                printable(text.substr(text.size() - half)), "'");
 }
 
 std::string quote_all(std::span<const std::string> names) {

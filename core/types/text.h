@@ -32,7 +32,7 @@ std::string bracketed(const Range& numbers) {
 
 /// UTF-8 that cannot steer a terminal: controls, hidden characters and stray bytes are escaped.
 std::string printable(std::string_view text);
-/// A user's text in single quotes: printable, and cut if it is very long.
+/// A user's text in single quotes: printable, and without its middle if it is very long.
 std::string quote(std::string_view text);
 /// "'a', 'b', 'c'", cut if there are very many, or "none".
 std::string quote_all(std::span<const std::string> names);

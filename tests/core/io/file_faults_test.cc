@@ -168,6 +168,11 @@ TEST_F(BadFiles, PathsThatAreNoTensorFile) {
   EXPECT_REFUSED(load(file(".bin", "1"), device), invalid_argument, "dtype and its shape");
 }
 
+TEST_F(BadFiles, AMessageKeepsBothEndsOfALongPath) {
+  const std::string path = "first/" + std::string(250, 'a') + "/missing.npy";
+  EXPECT_REFUSED(load(path, device), io, "'first/a", "a...a", "a/missing.npy'");
+}
+
 TEST_F(BadFiles, NamesInMessagesArePrintableUtf8) {
   EXPECT_REFUSED(load("\u00e9\x1b[2J\u009b\ufeff\xff\xc3.npy", device), io,
                  "'\u00e9\\x1b[2J\\u009b\\ufeff\\xff\\xc3.npy'");
