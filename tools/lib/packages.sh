@@ -15,6 +15,11 @@ as_root() {
   if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
 
+# Bazel looks for the optional SDKs once for each start of its server.
+look_for_sdks_again() {
+  ! type -P bazel >/dev/null || command bazel shutdown 2>/dev/null
+}
+
 need_debian() {
   local package missing=()
   for package in "$@"; do
@@ -30,6 +35,7 @@ need_debian() {
   as_root apt-get update -qq >&2
   as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+  look_for_sdks_again
 }
 
 # need_pypi NAME REQUIREMENT...: keeps a virtual environment in $TBUF_CACHE/NAME.
@@ -55,6 +61,7 @@ need_conda() {
   rm -rf "$prefix"
   micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "$@" >&2
   echo "$*" >"$prefix/.installed"
+  look_for_sdks_again
 }
 
 # need_unpacked NAME ARCHITECTURE PACKAGE...: keeps the files of Debian packages in $TBUF_CACHE/NAME.
