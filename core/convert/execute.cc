@@ -128,7 +128,7 @@ class Job {
       return {.read_ahead = stream_ ? flat_read_ahead : 0, .stream = stream_};
     const std::int64_t from = to_next_tile.from * strategy_.chain.from_bytes();
     const std::int64_t to = to_next_tile.to * strategy_.chain.to_bytes();
-    return {from, stream_ ? 0 : to, stream_};
+    return {from, to, stream_};
   }
 
   const Strategy& strategy_;

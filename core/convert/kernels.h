@@ -19,7 +19,7 @@ struct Traffic {
   // The distance from each byte to one that is wanted soon. Processors do not foresee tiles.
   std::int64_t read_ahead = 0;
   std::int64_t write_ahead = 0;
-  /// A kernel that can writes past the cache, and the caller must `fence`.
+  /// A kernel that can writes past the cache, in place of `write_ahead`. The caller must `fence`.
   bool stream = false;
 };
 

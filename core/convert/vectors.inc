@@ -60,7 +60,8 @@ HWY_INLINE void prefetch(const std::byte* address, std::int64_t distance, std::s
 
 /// A kernel's own copy, which stays in registers although its stores might alias anything.
 HWY_INLINE Traffic copy_of(const Traffic& given, bool can_stream) {
-  return {given.read_ahead, given.write_ahead, given.stream && can_stream};
+  const bool stream = given.stream && can_stream;
+  return {given.read_ahead, stream ? 0 : given.write_ahead, stream};
 }
 
 HWY_INLINE bool starts_line(const std::byte* address, std::int64_t pitch = 0) {
