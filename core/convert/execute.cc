@@ -21,7 +21,7 @@ constexpr std::int64_t share_bytes = 512 << 10;
 // A copy of fewer bytes finds them near the core, and prefetching only slows it.
 constexpr std::size_t inner_cache_bytes = 2 << 20;
 // Carries a long run over the ends of pages, where the processor's own prefetching stops.
-constexpr std::int64_t flat_read_ahead = 2 << 10;
+constexpr std::int64_t flat_read_ahead = 6 << 10;
 
 using Sizes = PerAxis<std::int64_t>;
 
