@@ -15,10 +15,10 @@ std::uint64_t next_queue_id() {
   return ++count;
 }
 
-/// Has the lane wait for the dependencies. Throws if what feeds the work has failed.
+/// Has the lane wait for the dependencies. Throws if it cannot, or if what feeds the work failed.
 void take_turn(const Work& work, const std::vector<WorkRef>& dependencies, const Lane& lane) {
   for (const WorkRef& earlier : dependencies) {
-    if (!lane.stream || !earlier->precede(*lane.stream)) earlier->wait();
+    if (!lane.stream || !earlier->precede(*lane.stream)) earlier->wait_or_throw();
     if (earlier->has_failed()) timeline::spread_failures();
   }
   if (work.has_failed()) std::rethrow_exception(work.error());

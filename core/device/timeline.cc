@@ -84,6 +84,24 @@ void spread_new_failures() {
   }
 }
 
+/// Returns the work, if any, that could not be waited for.
+WorkRef wait_for_conflicts(const Span& span) noexcept {
+  const auto pending = [&](const Work& work) { return !work.observed && conflicts(work, span); };
+  const std::vector<WorkRef> works = select(pending);
+  WorkRef unfinished;
+  // Newest first: one wait then covers the rest of its queue.
+  for (auto work = works.rbegin(); work != works.rend(); ++work) {
+    if (!(*work)->tracked) continue;
+    try {
+      (*work)->wait_or_throw();
+    } catch (...) {
+      unfinished = *work;
+    }
+    observe(**work);
+  }
+  return unfinished;
+}
+
 }  // namespace
 
 bool is_idle() { return work_count.load(std::memory_order_acquire) == 0; }
@@ -184,25 +202,19 @@ std::exception_ptr defer_errors(const std::function<bool(const Work&)>& matches)
 }
 
 void await_quietly(const Span& span) noexcept {
-  if (is_idle()) return;
-  const auto pending = [&](const Work& work) { return !work.observed && conflicts(work, span); };
-  const std::vector<WorkRef> works = select(pending);
-  // Newest first: one wait then covers the rest of its queue.
-  for (auto work = works.rbegin(); work != works.rend(); ++work) {
-    if (!(*work)->tracked) continue;
-    (*work)->wait();
-    observe(**work);
-  }
+  if (!is_idle()) wait_for_conflicts(span);
 }
 
 void await(const Span& span) {
   if (is_idle()) return;
-  await_quietly(span);
+  const WorkRef unfinished = wait_for_conflicts(span);
   spread_failures();
   const std::exception_ptr error = take_error([&](const Work& work) {
-    return work.found_late ? conflicts(work, span) : feeds(work, span);
+    return &work == unfinished.get() ||
+           (work.found_late ? conflicts(work, span) : feeds(work, span));
   });
   if (error) std::rethrow_exception(error);
+  if (unfinished) std::rethrow_exception(unfinished->error());
   const std::scoped_lock lock(state().mutex);
   for (const WorkRef& work : state().works) {
     if (work->observed) note_overwrite(*work, span);

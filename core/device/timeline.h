@@ -40,8 +40,8 @@ std::exception_ptr take_error(const std::function<bool(const Work&)>& matches) n
 /// The same for a caller who cannot throw: the next use of the work's result does.
 std::exception_ptr defer_errors(const std::function<bool(const Work&)>& matches) noexcept;
 
-/// Waits for the work that conflicts with the span's intent. Throws if that work was to produce
-/// bytes that the span reads and failed, or if a sanitizer now finds a fault.
+/// Waits for the work that conflicts with the span's intent. Throws if the wait fails, if that
+/// work was to produce bytes that the span reads and failed, or if a sanitizer now finds a fault.
 void await(const Span& span);
 
 /// The same, leaving errors for others to report.

@@ -72,10 +72,23 @@ bool Work::precede(const NativeStream& stream) {
 
 bool Work::wait(Deadline deadline) noexcept {
   try {
+    return wait_or_throw(deadline);
+  } catch (...) {
+    return true;
+  }
+}
+
+bool Work::wait_or_throw(Deadline deadline) {
+  try {
     return wait_for_progress(deadline) && (!event_device_ || wait_for_event(deadline));
   } catch (...) {
     fail(std::current_exception());
-    return true;
+    // Its memory is released next, so the work must end if the device still can end it.
+    if (event_device_) {
+      tbuf_error ignored;
+      plugin::guard(&ignored, [this] { return wait_for_event(no_deadline); });
+    }
+    throw;
   }
 }
 

@@ -92,6 +92,8 @@ class Work {
 
   /// False if the deadline came first. A failure becomes its error.
   bool wait(Deadline deadline = no_deadline) noexcept;
+  /// The same, but it also throws a failure of the wait itself, after which the work may still run.
+  bool wait_or_throw(Deadline deadline = no_deadline);
 
   /// Keeps only the first error.
   void fail(std::exception_ptr error) noexcept;

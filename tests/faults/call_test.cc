@@ -104,6 +104,7 @@ class Programs {
     const auto second = runner().execute_async({&out}, {&in}, stream(0)).first;
     if (runner().wait(first, 0) != 0) runner().wait(first);
     runner().wait(second);
+    stream(0).synchronize();  // The copy may be found to fail after the first job has used it.
     EXPECT_EQ(values_of(in), ramp(input_[0] + 4));
   }
 
@@ -302,6 +303,38 @@ TEST_F(Faults, AWaitThatThrowsLeavesNoCopyRunning) {
   EXPECT_THROW(stream.synchronize(), Error);
   EXPECT_EQ(disarm(), "record_event");
   EXPECT_EQ(output, ramp(1));
+}
+
+TEST_F(Faults, AJobThatCannotWaitForAReaderDoesNotOverwriteIt) {
+  const Device device = Device::open("failing_streams");
+  const Stream stream(device);
+  const auto runner = Runner::create(FailingOp::pipeline(floats("in"), {}), device);
+  const Buffer in = TensorBuffer::create(floats("in"), device, MemoryKind::device);
+  const Buffer out = TensorBuffer::create(floats("out"), device, MemoryKind::device);
+  in->copy_from_host(0, ramp(100).data(), byte_count, 0);
+  out->copy_from_host(0, ramp(1).data(), byte_count, 0);
+  Floats read(count);
+  out->copy_to_host(0, read.data(), byte_count, 0, stream);
+  arm({0, TBUF_DEVICE});
+  const auto job = runner->execute_async({in.get()}, {out.get()}).first;
+  EXPECT_THAT([&] { runner->wait(job); }, testing::ThrowsMessage<Error>(HasSubstr(injected)));
+  EXPECT_EQ(disarm(), "wait_event");
+  stream.synchronize();
+  EXPECT_EQ(read, ramp(1));
+}
+
+TEST_F(Faults, AWriteThatCannotWaitForAReaderDoesNotOverwriteIt) {
+  const Device device = Device::open("failing_streams");
+  const Stream stream(device);
+  const Buffer buffer = TensorBuffer::create(floats("buffer"), device, MemoryKind::device);
+  buffer->copy_from_host(0, ramp(1).data(), byte_count, 0);
+  Floats read(count);
+  buffer->copy_to_host(0, read.data(), byte_count, 0, stream);
+  arm({0, TBUF_DEVICE});
+  EXPECT_THROW(buffer->fill_bytes(0), Error);
+  EXPECT_EQ(disarm(), "wait_event");
+  stream.synchronize();
+  EXPECT_EQ(read, ramp(1));
 }
 
 TEST_F(Faults, ALostDeviceOpensAfreshOnceItsBuffersAreGone) {
