@@ -18,15 +18,35 @@ LAYERS = [
 # What programs depend on: <tbuf/tbuf.h> and libtbuf.so.
 cc_library(
     name = "tbuf",
-    srcs = [":libtbuf.so"],
-    linkopts = ["-pthread"],
     visibility = ["//visibility:public"],
-    deps = [":headers"],
+    deps = [
+        ":headers",
+        ":library",
+    ],
+)
+
+cc_library(
+    name = "library",
+    srcs = [":libtbuf.so.1"],
+    linkopts = ["-pthread"],
+    visibility = ["//tests/surface:__pkg__"],
+)
+
+# Programs load the library by its soname.
+genrule(
+    name = "soname",
+    srcs = [":libtbuf.so"],
+    outs = ["libtbuf.so.1"],
+    cmd = "cp $< $@",
+    visibility = ["//visibility:public"],
 )
 
 cc_library(
     name = "headers",
-    visibility = ["//python:__pkg__"],
+    visibility = [
+        "//python:__pkg__",
+        "//tests/surface:__pkg__",
+    ],
     deps = ["//core:umbrella"] + ["//core/%s:headers" % layer for layer in LAYERS],
 )
 
@@ -34,7 +54,7 @@ tbuf_binary(
     name = "libtbuf.so",
     srcs = ["backends/built_in.cc"],
     linkopts = [
-        "-Wl,-soname,libtbuf.so",
+        "-Wl,-soname,libtbuf.so.1",
         "-Wl,-z,nodelete",
         "-Wl,--version-script=$(location //tools/bazel:libtbuf.lds)",
     ],

@@ -9,7 +9,7 @@ file_tree(
         ":__init__.so": "tensorbuf",
         "tensorbuf/__init__.pyi": "tensorbuf",
         "tensorbuf/py.typed": "tensorbuf",
-        "//:libtbuf.so": "tensorbuf/lib",
+        "//:libtbuf.so.1": "tensorbuf/lib",
         "//tools/package:plugins": "tensorbuf/lib/tbuf",
     },
     visibility = ["//tests:__subpackages__"],
@@ -22,11 +22,11 @@ tbuf_binary(
         "*.cc",
         "*.h",
     ]),
-    additional_linker_inputs = ["//:libtbuf.so"],
+    additional_linker_inputs = ["//:libtbuf.so.1"],
     copts = ["-Os"],
     # As a dependency, the library would bring a search path that climbs out of the package.
     linkopts = [
-        "$(location //:libtbuf.so)",
+        "$(location //:libtbuf.so.1)",
         "-Wl,-rpath,$$ORIGIN/lib",
         # A RUNPATH would hide the interpreter's own folder. Under conda, the system's older
         # libstdc++ would then load, and PyTorch could not be imported afterwards.

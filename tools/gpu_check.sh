@@ -38,7 +38,7 @@ pack() {
   done
 }
 
-pack lib //:libtbuf.so
+pack lib //:libtbuf.so.1
 pack lib/tbuf //backends/cuda:libtbuf_backend_cuda.so //examples/classify:libtbuf_op_classifier.so
 pack bin //tests/backends/cuda:{benchmark,kernels_test,process_test,runtime_test}
 pack bin //tools/tbuf:tbuf //examples/classify:classify //tests/everyday:cuda_test

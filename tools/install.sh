@@ -25,8 +25,10 @@ bazel build //tools/package:tree
 cd "$(bazel info bazel-bin)/tools/package/tree"
 
 # `install` replaces a file and does not write into it, so running programs keep their library.
-find . -type f -print0 | while IFS= read -r -d '' file; do
+find . -type f ! -name libtbuf.so -print0 | while IFS= read -r -d '' file; do
   if [[ $file == ./bin/* ]]; then mode=755; else mode=644; fi
   install -D --mode=$mode "$file" "$prefix/$file"
 done
+# Bazel's cache may have turned the tree's link into a copy.
+ln --symbolic --force libtbuf.so.1 "$prefix/lib/libtbuf.so"
 echo "Installed $("$prefix/bin/tbuf" --version) in $prefix"

@@ -31,7 +31,7 @@ make_deb() (
   mkdir "$root/DEBIAN"
   touch debian/control
   needs=$(dpkg-shlibdeps -O --ignore-missing-info --warnings=0 "$root/usr/bin/tbuf" \
-    "$root/usr/lib/libtbuf.so" -dSuggests "$root"/usr/lib/tbuf/*.so | sed 's/^shlibs://; s/=/: /')
+    "$root/usr/lib/libtbuf.so.1" -dSuggests "$root"/usr/lib/tbuf/*.so | sed 's/^shlibs://; s/=/: /')
   mv "$root"/usr/share/doc/tensorbuf/{LICENSE,copyright}
   echo "activate-noawait ldconfig" >"$root/DEBIAN/triggers"
   cat >"$root/DEBIAN/control" <<END

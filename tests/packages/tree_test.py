@@ -103,7 +103,8 @@ def test_one_version(packages, tarball):
 
 def test_files_are_roots_and_readable_by_all(packages):
     with tarfile.open(packages.tarball) as archive:
-        assert {(file.uid, file.mode) for file in archive} == {(0, 0o644), (0, 0o755)}
+        modes = {(file.uid, file.mode) for file in archive if not file.issym()}
+    assert modes == {(0, 0o644), (0, 0o755)}
 
 
 def test_the_licence_is_in_both(tarball, deb):
@@ -154,6 +155,14 @@ def test_cmake_checks_the_version(deb, tmp_path, wanted, found):
 def test_pkg_config_builds_a_program(prefix, tmp_path):
     flags = pkg_config(prefix, "--cflags", "--libs")
     run("g++", "-std=c++20", CONSUMER / "main.cc", *flags, "-o", tmp_path / "main")
+    check_consumer(tmp_path / "main")
+
+
+def test_a_program_that_was_linked_with_release_1_runs(moved, tmp_path):
+    flags = [f"-I{CHECKOUT}/tests/surface/v1", *pkg_config(moved, "--libs")]
+    run("g++", "-std=c++20", CONSUMER / "main.cc", *flags, "-o", tmp_path / "main")
+    run("patchelf", "--replace-needed", "libtbuf.so.1", "libtbuf.so", tmp_path / "main")
+    assert (moved / "lib/libtbuf.so").readlink().name == "libtbuf.so.1"
     check_consumer(tmp_path / "main")
 
 

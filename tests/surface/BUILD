@@ -39,22 +39,47 @@ tbuf_test(
     ],
 )
 
-tbuf_binary(
-    name = "public_names",
-    testonly = True,
-    srcs = ["public_names.cc"],
-    copts = [
-        "-O0",
-        "-U_FORTIFY_SOURCE",
-    ],
-    deps = ["//:tbuf"],
-)
+UNOPTIMISED = [
+    "-O0",
+    "-U_FORTIFY_SOURCE",
+]
+
+# Each is built from today's headers, and again as release 1 compiled it. Both use today's library.
+[
+    tbuf_binary(
+        name = program + suffix,
+        testonly = True,
+        srcs = [program + ".cc"],
+        copts = UNOPTIMISED + copts,
+        deps = [
+            headers,
+            "//:library",
+        ],
+    )
+    for program, copts in [
+        ("public_names", []),
+        (
+            "class_layout",
+            [
+                "-fno-access-control",
+                "-Wno-invalid-offsetof",
+            ],
+        ),
+    ]
+    for suffix, headers in [
+        ("", "//:headers"),
+        ("_v1", ":v1"),
+    ]
+]
 
 tbuf_pytest(
     name = "exports_test",
     src = "exports_test.py",
     data = [
+        ":class_layout",
+        ":class_layout_v1",
         ":public_names",
+        ":public_names_v1",
         "//:libtbuf.so",
     ],
     tags = ["no_sanitizer"],

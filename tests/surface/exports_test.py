@@ -1,5 +1,7 @@
 import subprocess
 
+import pytest
+
 PROGRAM = "tests/surface/public_names"
 
 
@@ -8,8 +10,22 @@ def symbols(file, which):
     return set(subprocess.check_output(command, text=True).splitlines())
 
 
-def test_a_program_for_the_first_release_runs(tmp_path):
-    subprocess.run([PROGRAM, tmp_path], check=True)
+@pytest.mark.parametrize("program", [PROGRAM, PROGRAM + "_v1"], ids=["rebuilt", "as compiled"])
+def test_a_program_for_the_first_release_runs(program, tmp_path):
+    subprocess.run([program, tmp_path], check=True)
+
+
+def test_classes_keep_their_layouts_and_vtables():
+    frozen, today = (
+        subprocess.check_output(f"tests/surface/{program}", text=True).splitlines()
+        for program in ("class_layout_v1", "class_layout")
+    )
+    assert any("vtable offset" in line for line in frozen)
+    assert today == frozen
+
+
+def test_the_soname_has_a_version():
+    assert "[libtbuf.so.1]" in subprocess.check_output(["readelf", "-d", "libtbuf.so"], text=True)
 
 
 def test_the_library_exports_nothing_that_the_program_leaves_out():

@@ -5,7 +5,7 @@ def _check(ctx, source, context):
     args = ctx.actions.args()
     args.add_all([stamp, "--quiet", "--config-file=" + ctx.file._config.path, source, "--"])
     args.add("-std=c11" if source.extension == "c" else "-std=c++20")
-    args.add_all([flag for flag in ctx.rule.attr.copts if flag.startswith(("-D", "-I", "-m"))])
+    args.add_all([flag for flag in ctx.rule.attr.copts if flag.startswith(("-D", "-I", "-m", "-fno-access-control", "-Wno-invalid"))])
     args.add_all(context.defines, format_each = "-D%s")
     args.add_all(ctx.rule.attr.local_defines, format_each = "-D%s")
     args.add_all(context.includes, format_each = "-I%s")

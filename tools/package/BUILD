@@ -15,7 +15,7 @@ file_tree(
         ":tbufConfig.cmake": "lib/cmake/tbuf",
         ":tbufConfigVersion.cmake": "lib/cmake/tbuf",
         "//:LICENSE": "share/doc/tensorbuf",
-        "//:libtbuf.so": "lib",
+        "//:libtbuf.so.1": "lib",
         "//core:umbrella_files": "include/tbuf",
         "//core/abi:abi_files": "include/tbuf/abi",
         "//core/buffer:headers_files": "include/tbuf/buffer",
@@ -26,6 +26,8 @@ file_tree(
         "//core/tensor:headers_files": "include/tbuf/tensor",
         "//core/types:headers_files": "include/tbuf/types",
     },
+    # The linker looks for this name, and so do programs that were linked with release 1.
+    links = {"lib/libtbuf.so": "libtbuf.so.1"},
     tags = ["manual"],  # Only installing takes patchelf.
 )
 

@@ -6,9 +6,10 @@ def _file_tree_impl(ctx):
     for target, folder in ctx.attr.folders.items():
         for file in target.files.to_list():
             args.add_all([file, folder])
+    links = "".join(['; ln -s %s "$tree/%s"' % (to, link) for link, to in ctx.attr.links.items()])
     ctx.actions.run_shell(
         command = """set -e; tree=$1; shift
-            while [ $# -gt 0 ]; do mkdir -p "$tree/$2"; cp -L "$1" "$tree/$2"; shift 2; done""",
+            while [ $# -gt 0 ]; do mkdir -p "$tree/$2"; cp -L "$1" "$tree/$2"; shift 2; done""" + links,
         arguments = [args],
         inputs = ctx.files.folders,
         outputs = [tree],
@@ -19,5 +20,8 @@ def _file_tree_impl(ctx):
 file_tree = rule(
     doc = "A directory of copies. `folders` says in which folder of it each target's files go.",
     implementation = _file_tree_impl,
-    attrs = {"folders": attr.label_keyed_string_dict(allow_files = True)},
+    attrs = {
+        "folders": attr.label_keyed_string_dict(allow_files = True),
+        "links": attr.string_dict(doc = "The target of each symbolic link, by its path."),
+    },
 )

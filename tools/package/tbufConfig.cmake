@@ -14,8 +14,8 @@ set_target_properties(tbuf::abi PROPERTIES
 
 add_library(tbuf::tbuf SHARED IMPORTED)
 set_target_properties(tbuf::tbuf PROPERTIES
-  IMPORTED_LOCATION "${_tbuf_prefix}/lib/libtbuf.so"
-  IMPORTED_SONAME libtbuf.so
+  IMPORTED_LOCATION "${_tbuf_prefix}/lib/libtbuf.so.1"
+  IMPORTED_SONAME libtbuf.so.1
   INTERFACE_LINK_LIBRARIES "tbuf::abi;-pthread")
 
 unset(_tbuf_prefix)

@@ -1,0 +1,128 @@
+// How a C++ op reads the fields that it is created from, and writes those to save.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "tbuf/abi/element.h"
+#include "tbuf/abi/failure.h"
+#include "tbuf/abi/op.h"
+
+namespace tbuf::plugin {
+
+/// `char` stands for a string's letters, and `std::byte` for opaque bytes.
+template <class T>
+constexpr tbuf_field_type field_type() {
+  if constexpr (std::is_same_v<T, char>) {
+    return TBUF_FIELD_STRING;
+  } else if constexpr (std::is_same_v<T, std::byte>) {
+    return TBUF_FIELD_BYTES;
+  } else {
+    return dtype_code<T>();
+  }
+}
+
+constexpr const char* field_type_name(tbuf_field_type type) {
+  if (type == TBUF_FIELD_STRING) return "string";
+  if (type == TBUF_FIELD_BYTES) return "bytes";
+  return dtype_name(type) != nullptr ? dtype_name(type) : "unknown";
+}
+
+/// Borrows the fields, so an op copies what it keeps. A missing field or a wrong type throws.
+class FieldReader {
+ public:
+  explicit FieldReader(std::span<const tbuf_field* const> fields) : fields_(fields) {}
+
+  bool has(std::string_view name) const { return find(name) != nullptr; }
+  tbuf_field_type type(std::string_view name) const { return require(name).type; }
+
+  /// Refuses any other field, so that a misspelt one is not silently ignored.
+  void allow_only(const std::vector<std::string>& names) const {
+    for (const tbuf_field* field : fields_) {
+      if (std::ranges::find(names, field->name) != names.end()) continue;
+      std::string known;
+      for (const std::string& name : names) known += concat(known.empty() ? "" : ", ", name);
+      fail(ErrorCode::invalid_argument, "there is no field '", field->name,
+           "'; the fields are: ", known.empty() ? "none" : known);
+    }
+  }
+
+  /// The field must hold exactly this type.
+  template <class T>
+  std::span<const T> values(std::string_view name) const {
+    const tbuf_field& field = require(name);
+    if (field.type != field_type<T>()) wrong_type(field, field_type_name(field_type<T>()));
+    return {static_cast<const T*>(field.data), field.count};
+  }
+
+  template <class T>
+  T value(std::string_view name) const {
+    const std::span<const T> all = values<T>(name);
+    if (all.size() != 1) {
+      fail(ErrorCode::invalid_argument, "field '", name, "' holds ", all.size(), " values, not 1");
+    }
+    return all[0];
+  }
+
+  std::string_view text(std::string_view name) const {
+    const std::span<const char> letters = values<char>(name);
+    return {letters.begin(), letters.end()};
+  }
+
+  /// Takes any number type, for values that people write as 2 or as 2.0.
+  std::vector<double> numbers(std::string_view name) const {
+    const tbuf_field& field = require(name);
+    std::vector<double> result;
+    const bool is_number = visit_number_type(field.type, [&]<class T>(T) {
+      for (const T number : values<T>(name)) result.push_back(static_cast<double>(number));
+    });
+    if (!is_number) wrong_type(field, "numbers");
+    return result;
+  }
+
+ private:
+  const tbuf_field* find(std::string_view name) const {
+    const auto found = std::ranges::find(fields_, name, &tbuf_field::name);
+    return found == fields_.end() ? nullptr : *found;
+  }
+
+  const tbuf_field& require(std::string_view name) const {
+    const tbuf_field* field = find(name);
+    if (field == nullptr) fail(ErrorCode::invalid_argument, "field '", name, "' is missing");
+    return *field;
+  }
+
+  [[noreturn]] static void wrong_type(const tbuf_field& field, const char* wanted) {
+    fail(ErrorCode::invalid_argument, "field '", field.name, "' holds ",
+         field_type_name(field.type), ", not ", wanted);
+  }
+
+  std::span<const tbuf_field* const> fields_;
+};
+
+class FieldWriter {
+ public:
+  FieldWriter(tbuf_field_sink sink, void* list) : sink_(sink), list_(list) {}
+
+  /// Takes one number, a string, or a contiguous range such as a vector.
+  template <class Value>
+  void add(const char* name, const Value& value) const {
+    if constexpr (std::is_arithmetic_v<Value>) {
+      add(name, std::span(&value, 1));
+    } else if constexpr (std::is_convertible_v<const Value&, const char*>) {
+      add(name, std::string_view(value));
+    } else {
+      const tbuf_field field{sizeof field, name, field_type<std::ranges::range_value_t<Value>>(),
+                             std::data(value), std::size(value)};
+      sink_(list_, &field);
+    }
+  }
+
+ private:
+  tbuf_field_sink sink_;
+  void* list_;
+};
+
+}  // namespace tbuf::plugin

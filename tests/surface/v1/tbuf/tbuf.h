@@ -1,0 +1,17 @@
+// All of tensorbuf, apart from the plugin adapters in <tbuf/abi/> and the vendors' <tbuf/interop/>.
+#pragma once
+
+#include "tbuf/abi/error.h"
+#include "tbuf/buffer/byte_buffer.h"
+#include "tbuf/buffer/tensor_buffer.h"
+#include "tbuf/device/device.h"
+#include "tbuf/device/stream.h"
+#include "tbuf/io/dlpack.h"
+#include "tbuf/io/tensor_file.h"
+#include "tbuf/run/buffer_manager.h"
+#include "tbuf/run/runner.h"
+#include "tbuf/tensor/tensor.h"
+#include "tbuf/types/tensor_desc.h"
+
+/// The release that these headers belong to. The packages and the command take it from here.
+#define TBUF_VERSION "0.1.0"
