@@ -1,3 +1,4 @@
+load("//core:layers.bzl", "LAYERS")
 load("//tools/bazel:defs.bzl", "tbuf_binary")
 
 exports_files([
@@ -6,22 +7,13 @@ exports_files([
     "docs/performance.md",
 ])
 
-LAYERS = [
-    "types",
-    "device",
-    "buffer",
-    "io",
-    "tensor",
-    "run",
-]
-
 # What programs depend on: <tbuf/tbuf.h> and libtbuf.so.
 cc_library(
     name = "tbuf",
     visibility = ["//visibility:public"],
     deps = [
-        ":headers",
         ":library",
+        "//include:api",
     ],
 )
 
@@ -39,15 +31,6 @@ genrule(
     outs = ["libtbuf.so.1"],
     cmd = "cp $< $@",
     visibility = ["//visibility:public"],
-)
-
-cc_library(
-    name = "headers",
-    visibility = [
-        "//python:__pkg__",
-        "//tests/surface:__pkg__",
-    ],
-    deps = ["//core:umbrella"] + ["//core/%s:headers" % layer for layer in LAYERS],
 )
 
 tbuf_binary(

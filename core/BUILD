@@ -1,9 +1,13 @@
-load("//tools/bazel:defs.bzl", "tbuf_headers")
+load("//tools/bazel:defs.bzl", "tbuf_library")
 
-exports_files(["tbuf.h"])
-
-tbuf_headers(
-    name = "umbrella",
-    hdrs = ["tbuf.h"],
-    visibility = ["//:__pkg__"],
+# These folders still include each other.
+tbuf_library(
+    name = "engine",
+    srcs = glob(["**/*.cc"]),
+    hdrs = glob(["**/*.h"]),
+    linkopts = ["-ldl"],
+    local_defines = ["BOOST_DLL_USE_STD_FS"],
+    visibility = ["//core:__subpackages__"],
+    deps = ["//core/types"],
+    alwayslink = True,
 )

@@ -35,7 +35,7 @@ tbuf_binary(
     linkshared = True,
     target_compatible_with = NEEDS_DLPACK,
     deps = [
-        "//:headers",
+        "//include:api",
         "@tbuf_dlpack//:dlpack",
         "@tbuf_nanobind//:nanobind",
     ],

@@ -19,13 +19,13 @@ if [[ ${1:-} == --update-docs ]]; then
   shift
 fi
 
-bazel build //tests/benchmarks
+bazel build //benchmarks
 mkdir -p "$results"
 rm -f "$results/results.json"
 echo "Measuring. A whole run takes about three minutes." >&2
 # A wrong result fails the report, which names it.
-TBUF_THREADS=1 bazel-bin/tests/benchmarks/benchmarks --benchmark_repetitions=6 \
+TBUF_THREADS=1 bazel-bin/benchmarks/benchmarks --benchmark_repetitions=6 \
   --benchmark_enable_random_interleaving --benchmark_out="$results/results.json" "$@" \
   >"$results/log.txt" || true
-python3 -B tests/benchmarks/report.py "$results/results.json" "${outputs[@]}"
+python3 -B benchmarks/report.py "$results/results.json" "${outputs[@]}"
 printf '\nThe chart is %s, and all times are in %s\n' "${outputs[1]}" "$results/results.json" >&2

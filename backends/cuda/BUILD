@@ -83,11 +83,9 @@ tbuf_plugin(
 # <tbuf/interop/cuda.hpp>. Use it together with //:tbuf.
 tbuf_library(
     name = "interop",
-    hdrs = ["interop/cuda.hpp"],
-    include_prefix = "tbuf",
-    strip_include_prefix = "/backends/cuda",
     target_compatible_with = NEEDS_CUDA,
-    deps = ["@local_cuda//:headers"],
+    deps = [
+        "//include:interop_cuda",
+        "@local_cuda//:headers",
+    ],
 )
-
-exports_files(["interop/cuda.hpp"])

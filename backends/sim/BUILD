@@ -6,7 +6,6 @@ tbuf_library(
     hdrs = glob(["*.h"]),
     visibility = [
         "//:__pkg__",
-        "//core/device:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = ["//core/abi"],

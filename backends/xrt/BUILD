@@ -42,14 +42,10 @@ tbuf_plugin(
 
 tbuf_library(
     name = "interop",
-    hdrs = ["interop/xrt.hpp"],
-    include_prefix = "tbuf",
-    strip_include_prefix = "/backends/xrt",
     visibility = ["//visibility:public"],
     deps = [
         "//:tbuf",
+        "//include:interop_xrt",
         "@tbuf_xrt//:xrt",
     ],
 )
-
-exports_files(["interop/xrt.hpp"])

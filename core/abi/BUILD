@@ -1,8 +1,6 @@
-load("//tools/bazel:defs.bzl", "tbuf_headers")
-
-# All that a backend or an op needs. Header-only, so plugins do not link libtbuf.so.
-tbuf_headers(
+# The label that backends and ops depend on, for the headers in include/tbuf/abi.
+alias(
     name = "abi",
-    hdrs = glob(["*.h"]),
+    actual = "//include:abi",
     visibility = ["//visibility:public"],
 )

@@ -1,9 +1,9 @@
 #include "tbuf/buffer/access.h"
 
+#include "core/base/text.h"
 #include "core/buffer/buffer_state.h"
-#include "core/buffer/span_io.h"
-#include "core/buffer/transfer.h"
-#include "core/types/text.h"
+#include "core/copy/byte_transfer.h"
+#include "core/copy/copy_router.h"
 
 namespace tbuf {
 namespace detail {

@@ -1,7 +1,7 @@
 #include "core/buffer/buffer_state.h"
 
-#include "core/device/timeline.h"
-#include "core/types/text.h"
+#include "core/base/text.h"
+#include "core/stream/dependency_tracker.h"
 
 namespace tbuf::detail {
 

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "core/buffer/placement.h"
+#include "core/memory/placement.h"
 #include "tbuf/buffer/tensor_buffer.h"
 
 namespace tbuf::detail {

@@ -1,8 +1,8 @@
 // The public copies: each checks its arguments, and then either waits and runs, or queues.
+#include "core/base/text.h"
 #include "core/buffer/buffer_state.h"
-#include "core/buffer/transfer.h"
-#include "core/device/queue.h"
-#include "core/types/text.h"
+#include "core/copy/copy_router.h"
+#include "core/stream/queue.h"
 
 namespace tbuf {
 namespace {

@@ -1,8 +1,8 @@
 // The ways to make a TensorBuffer.
+#include "core/base/text.h"
 #include "core/buffer/buffer_state.h"
-#include "core/device/queue.h"
-#include "core/device/registry.h"
-#include "core/types/text.h"
+#include "core/plugin/backend_registry.h"
+#include "core/stream/queue.h"
 
 namespace tbuf {
 namespace {

@@ -1,7 +1,7 @@
 // Lets the library treat a user's subclass of TensorBuffer as it does any memory.
+#include "core/base/text.h"
 #include "core/buffer/buffer_state.h"
-#include "core/device/registry.h"
-#include "core/types/text.h"
+#include "core/plugin/backend_registry.h"
 
 namespace tbuf {
 namespace {

@@ -1,9 +1,9 @@
 // What a buffer is, and where its elements are.
 #include "tbuf/buffer/tensor_buffer.h"
 
+#include "core/base/text.h"
 #include "core/buffer/buffer_state.h"
-#include "core/device/registry.h"
-#include "core/types/text.h"
+#include "core/plugin/backend_registry.h"
 
 namespace tbuf {
 namespace {

@@ -1,44 +1,28 @@
 load("//core:layers.bzl", "core_layer")
-load("//tools/bazel:defs.bzl", "tbuf_headers", "tbuf_library")
+load("//tools/bazel:defs.bzl", "tbuf_library")
 
-ARITHMETIC = [
-    "arithmetic.h",
-    "numbers.h",
-]
-
-# What a step of a converting copy computes, for backends and ops that run one themselves.
-tbuf_headers(
+# The label that backends and ops depend on, for the headers in include/tbuf/convert.
+alias(
     name = "arithmetic",
-    hdrs = ARITHMETIC,
+    actual = "//include:arithmetic",
     visibility = ["//visibility:public"],
-    deps = ["//core/abi"],
 )
-
-KERNELS = [
-    "kernels.cc",
-    "kernels.h",
-]
 
 tbuf_library(
     name = "kernels",
-    srcs = ["kernels.cc"],
-    hdrs = ["kernels.h"],
+    srcs = ["simd/kernels.cc"],
+    hdrs = ["simd/kernels.h"],
     # Lets the compiler turn comparisons of floats into vector selections. No result changes.
     copts = ["-fno-trapping-math"],
-    # Highway's assertions, which an unoptimised build turns on, would need its library.
+    # Highway"s assertions, which an unoptimised build turns on, would need its library.
     local_defines = ["HWY_IS_DEBUG_BUILD=0"],
-    textual_hdrs = ["kernels.cc"] + glob(["*.inc"]),
+    textual_hdrs = ["simd/kernels.cc"] + glob(["simd/*.inc"]),
     deps = [":arithmetic"],
 )
 
 core_layer(
     name = "convert",
     below = ["types"],
-    exclude = ARITHMETIC + KERNELS,
-    linkopts = ["-pthread"],
-    public_hdrs = [],
-    deps = [
-        ":arithmetic",
-        ":kernels",
-    ],
+    exclude = ["simd/*"],
+    deps = [":kernels"],
 )

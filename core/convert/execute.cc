@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <atomic>
 
+#include "core/base/helper_threads.h"
 #include "core/convert/float_mode.h"
-#include "core/convert/route.h"
-#include "core/convert/workers.h"
+#include "core/convert/tile_route.h"
 
 namespace tbuf::convert {
 namespace {

@@ -1,8 +1,8 @@
 // Hops that take a box as runs of neighbouring elements.
 #pragma once
 
-#include "core/convert/box.h"
-#include "core/convert/chain.h"
+#include "core/convert/plan/box.h"
+#include "core/convert/plan/chain.h"
 
 namespace tbuf::convert {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/convert/box.h"
-#include "core/convert/kernels.h"
+#include "core/convert/plan/box.h"
+#include "core/convert/simd/kernels.h"
 
 namespace tbuf::convert {
 

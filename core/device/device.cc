@@ -1,9 +1,9 @@
 #include "tbuf/device/device.h"
 
-#include "core/device/device_state.h"
-#include "core/device/pool.h"
-#include "core/device/registry.h"
-#include "core/device/timeline.h"
+#include "core/memory/device_state.h"
+#include "core/memory/pool.h"
+#include "core/plugin/backend_registry.h"
+#include "core/stream/dependency_tracker.h"
 
 namespace tbuf {
 

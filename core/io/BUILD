@@ -5,9 +5,5 @@ core_layer(
     name = "io",
     below = ["buffer"],
     exclude = ["dlpack_missing.cc" if DLPACK_FOUND else "dlpack.cc"],
-    public_hdrs = [
-        "dlpack.h",
-        "tensor_file.h",
-    ],
     deps = ["@tbuf_dlpack//:dlpack"],
 )

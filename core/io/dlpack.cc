@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "core/base/text.h"
 #include "core/buffer/buffer_state.h"
 #include "core/buffer/plain_bytes.h"
-#include "core/device/queue.h"
-#include "core/types/text.h"
+#include "core/stream/queue.h"
 
 namespace tbuf {
 namespace {

@@ -1,5 +1,5 @@
 // Stands in for dlpack.cc where DLPack's header was not found, so every build has the same symbols.
-#include "core/types/text.h"
+#include "core/base/text.h"
 #include "tbuf/io/dlpack.h"
 
 namespace tbuf {

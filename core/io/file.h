@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/types/text.h"
+#include "core/base/text.h"
 
 namespace tbuf {
 

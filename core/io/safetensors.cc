@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <array>
 
+#include "core/base/json.h"
 #include "core/io/headers.h"
-#include "core/io/json.h"
 
 namespace tbuf {
 namespace {

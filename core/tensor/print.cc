@@ -4,7 +4,7 @@
 #include <ostream>
 #include <vector>
 
-#include "core/types/text.h"
+#include "core/base/text.h"
 
 namespace tbuf {
 namespace {

@@ -4,9 +4,9 @@
 #include <iostream>
 #include <numeric>
 
+#include "core/base/text.h"
 #include "core/buffer/plain_bytes.h"
 #include "core/tensor/print.h"
-#include "core/types/text.h"
 #include "tbuf/io/tensor_file.h"
 
 namespace tbuf {

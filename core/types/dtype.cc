@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/types/text.h"
+#include "core/base/text.h"
 
 namespace tbuf {
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "core/types/text.h"
+#include "core/base/text.h"
 
 namespace tbuf {
 

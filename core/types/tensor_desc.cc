@@ -2,8 +2,8 @@
 
 #include <limits>
 
+#include "core/base/text.h"
 #include "core/types/geometry.h"
-#include "core/types/text.h"
 
 namespace tbuf {
 namespace {

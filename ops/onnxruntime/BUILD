@@ -18,6 +18,7 @@ tbuf_library(
     srcs = ["library.cc"],
     hdrs = ["library.h"],
     visibility = [
+        "//benchmarks:__pkg__",
         "//examples/resnet:__pkg__",
         "//tests:__subpackages__",
     ],

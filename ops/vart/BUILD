@@ -2,24 +2,20 @@ load("//tools/bazel:defs.bzl", "tbuf_library", "tbuf_plugin")
 
 tbuf_library(
     name = "driver",
-    hdrs = ["interop/vart_driver.hpp"],
-    include_prefix = "tbuf",
-    strip_include_prefix = "/ops/vart",
     deps = [
         "//core/abi",
+        "//include:interop_vart_driver",
         "@tbuf_vart//:vart",
     ],
 )
 
 tbuf_library(
     name = "interop",
-    hdrs = ["interop/vart.hpp"],
-    include_prefix = "tbuf",
-    strip_include_prefix = "/ops/vart",
     visibility = ["//visibility:public"],
     deps = [
         ":driver",
         "//:tbuf",
+        "//include:interop_vart",
     ],
 )
 
@@ -33,5 +29,3 @@ tbuf_plugin(
     visibility = ["//visibility:public"],
     deps = [":driver"],
 )
-
-exports_files(glob(["interop/*.hpp"]))

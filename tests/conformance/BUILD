@@ -1,16 +1,11 @@
 load("//tools/bazel:defs.bzl", "tbuf_library", "tbuf_test")
 
-# What `tbuf check` runs.
+# The suite that `tbuf check` runs, under the label that other workspaces know.
 tbuf_library(
     name = "conformance",
-    srcs = [
-        "check.cc",
-        "check.h",
-        "conformance.cc",
-    ] + glob(["*_checks.cc"]),
     hdrs = ["conformance.h"],
     visibility = ["//visibility:public"],
-    deps = ["//:tbuf"],
+    deps = ["//tools/tbuf/conformance"],
 )
 
 # The same as a GoogleTest assertion.

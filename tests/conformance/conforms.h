@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <iostream>
 
-#include "tests/conformance/conformance.h"
+#include "tools/tbuf/conformance/conformance.h"
 
 namespace tbuf::conformance {
 

@@ -8,7 +8,7 @@ tbuf_library(
     hdrs = ["fuzzer.h"],
     deps = [
         "//:tbuf",
-        "//core/types:text",
+        "//core/base:text",
     ],
     alwayslink = True,
 )

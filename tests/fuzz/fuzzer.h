@@ -6,7 +6,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "core/types/text.h"
+#include "core/base/text.h"
 
 namespace tbuf::fuzz {
 

@@ -8,7 +8,7 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parents[2]
 CONSUMER = CHECKOUT / "tests/packages/consumer"
 PIPELINE = CONSUMER / "pipeline.json"
-VERSION = re.search(r'TBUF_VERSION "(.+)"', (CHECKOUT / "core/tbuf.h").read_text())[1]
+VERSION = re.search(r'TBUF_VERSION "(.+)"', (CHECKOUT / "include/tbuf/tbuf.h").read_text())[1]
 NORMALISED = [4.5, 19.5, 4.5, 12, 3.375, 7.125]
 
 _CHECKOUTS_OWN = {

@@ -74,8 +74,8 @@ def test_every_installed_backend_loads(prefix):
 def test_no_plugin_or_interop_header_is_left_out(tarball):
     built = {file.name for file in CHECKOUT.glob("bazel-bin/[bo][ap]*/*/libtbuf_*.so")}
     assert {file.name for file in tarball.glob("lib/tbuf/*")} == built
-    for header in CHECKOUT.glob("[bo][ap][cs]*/*/interop/*.hpp"):
-        has_plugin = any(tarball.glob(f"lib/tbuf/libtbuf_*_{header.parents[1].name}.so"))
+    for header in CHECKOUT.glob("include/tbuf/interop/*.hpp"):
+        has_plugin = any(tarball.glob(f"lib/tbuf/libtbuf_*_{header.stem.split('_')[0]}.so"))
         assert (tarball / "include/tbuf/interop" / header.name).exists() == has_plugin
 
 

@@ -67,7 +67,7 @@ UNOPTIMISED = [
         ),
     ]
     for suffix, headers in [
-        ("", "//:headers"),
+        ("", "//include:api"),
         ("_v1", ":v1"),
     ]
 ]

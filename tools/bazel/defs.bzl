@@ -23,16 +23,9 @@ def tbuf_library(name, copts = [], **kwargs):
 def tbuf_binary(name, copts = [], **kwargs):
     native.cc_binary(name = name, copts = COPTS + copts, **joined(name, kwargs))
 
-def tbuf_headers(name, hdrs, **kwargs):
-    """Public headers of a folder of core/, which are included as <tbuf/FOLDER/FILE>."""
-    tbuf_library(
-        name = name,
-        hdrs = hdrs,
-        include_prefix = "tbuf",
-        strip_include_prefix = "/core",
-        **kwargs
-    )
-    native.filegroup(name = name + "_files", srcs = hdrs, visibility = ["//visibility:public"])
+def tbuf_headers(name, **kwargs):
+    """Public headers, which are included as <tbuf/FOLDER/FILE>."""
+    tbuf_library(name = name, strip_include_prefix = "/include", **kwargs)
 
 def tbuf_plugin(name, linkopts = [], tags = [], **kwargs):
     """A plugin. `name` is libtbuf_backend_NAME.so or libtbuf_op_NAME.so."""

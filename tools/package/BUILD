@@ -9,23 +9,17 @@ file_tree(
     name = "tree",
     folders = {
         ":tbuf": "bin",
-        ":interop_headers": "include/tbuf/interop",
         ":plugins": "lib/tbuf",
         ":tbuf.pc": "lib/pkgconfig",
         ":tbufConfig.cmake": "lib/cmake/tbuf",
         ":tbufConfigVersion.cmake": "lib/cmake/tbuf",
         "//:LICENSE": "share/doc/tensorbuf",
         "//:libtbuf.so.1": "lib",
-        "//core:umbrella_files": "include/tbuf",
-        "//core/abi:abi_files": "include/tbuf/abi",
-        "//core/buffer:headers_files": "include/tbuf/buffer",
-        "//core/convert:arithmetic_files": "include/tbuf/convert",
-        "//core/device:headers_files": "include/tbuf/device",
-        "//core/io:headers_files": "include/tbuf/io",
-        "//core/run:headers_files": "include/tbuf/run",
-        "//core/tensor:headers_files": "include/tbuf/tensor",
-        "//core/types:headers_files": "include/tbuf/types",
     },
+    in_place = [
+        ":interop_headers",
+        "//include:installed",
+    ],
     # The linker looks for this name, and so do programs that were linked with release 1.
     links = {"lib/libtbuf.so": "libtbuf.so.1"},
     tags = ["manual"],  # Only installing takes patchelf.
@@ -53,11 +47,11 @@ filegroup(
 
 filegroup(
     name = "interop_headers",
-    srcs = (["//backends/cuda:interop/cuda.hpp"] if CUDA_FOUND else []) +
-           (["//backends/xrt:interop/xrt.hpp"] if XRT_FOUND else []) +
+    srcs = (["//include:tbuf/interop/cuda.hpp"] if CUDA_FOUND else []) +
+           (["//include:tbuf/interop/xrt.hpp"] if XRT_FOUND else []) +
            ([
-               "//ops/vart:interop/vart.hpp",
-               "//ops/vart:interop/vart_driver.hpp",
+               "//include:tbuf/interop/vart.hpp",
+               "//include:tbuf/interop/vart_driver.hpp",
            ] if VART_FOUND else []),
 )
 
@@ -66,10 +60,10 @@ filegroup(
         name = "fill_" + file,
         srcs = [
             file + ".in",
-            "//core:tbuf.h",
+            "//include:tbuf/tbuf.h",
         ],
         outs = [file],
-        cmd = """version=$$(sed -n 's/^#define TBUF_VERSION "\\(.*\\)"/\\1/p' $(location //core:tbuf.h))
+        cmd = """version=$$(sed -n 's/^#define TBUF_VERSION "\\(.*\\)"/\\1/p' $(location //include:tbuf/tbuf.h))
             sed "s/@VERSION@/$$version/" $(location %s.in) >$@""" % file,
     )
     for file in [

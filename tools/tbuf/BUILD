@@ -9,8 +9,8 @@ tbuf_library(
     hdrs = glob(["*.h"]),
     deps = [
         "//:tbuf",
-        "//core/types:text",
-        "//tests/conformance",
+        "//core/base:text",
+        "//tools/tbuf/conformance",
     ],
 )
 

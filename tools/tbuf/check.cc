@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <iostream>
 
-#include "tests/conformance/conformance.h"
 #include "tools/tbuf/commands.h"
+#include "tools/tbuf/conformance/conformance.h"
 #include "tools/tbuf/output.h"
 
 namespace tbuf::command {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/types/text.h"
+#include "core/base/text.h"
 
 namespace tbuf::command {
 

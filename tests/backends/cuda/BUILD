@@ -62,13 +62,3 @@ tbuf_binary(
         "@local_cuda//:runtime",
     ],
 )
-
-tbuf_binary(
-    name = "benchmark",
-    srcs = ["benchmark.cc"],
-    deps = [
-        "//:tbuf",
-        "//backends/cuda:interop",
-        "@local_cuda//:runtime",
-    ],
-)

@@ -10,8 +10,8 @@
 #include <numeric>
 
 #include "core/convert/execute.h"
-#include "core/convert/kernels.h"
-#include "core/convert/plan.h"
+#include "core/convert/plan/plan.h"
+#include "core/convert/simd/kernels.h"
 #include "tests/core/convert/reference.h"
 
 namespace tbuf::convert {

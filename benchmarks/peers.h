@@ -1,0 +1,20 @@
+// Other libraries' ways to do a copy, on one thread. Each is set up here and not in the timed call,
+// borrows the work, and is empty if the library cannot do it.
+#pragma once
+
+#include "benchmarks/work.h"
+
+namespace tbuf::bench {
+
+using Copy = std::function<void()>;
+
+/// `Mat::convertTo`, or `dnn::blobFromImage` where the layout changes.
+Copy opencv_copy(const Work& work);
+/// `split` into planes that are kept between calls, and then `convertTo` for each.
+Copy opencv_copy_by_planes(const Work& work);
+/// `reorder`, which subtracts no mean.
+Copy onednn_copy(const Work& work);
+/// `TensorBuffer::copy_tensor_buffer`
+Copy vart_copy(const Work& work);
+
+}  // namespace tbuf::bench

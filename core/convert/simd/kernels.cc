@@ -1,0 +1,108 @@
+// Compiles the kernels once for each instruction set, and asks the processor which it has. Only
+// Highway's headers are used, so libtbuf.so does not need its library.
+#include "core/convert/simd/kernels.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <utility>
+
+#include "tbuf/convert/numbers.h"
+
+#ifndef HWY_DISABLED_TARGETS
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
+#define HWY_DISABLE_PCLMUL_AES
+#ifndef __x86_64__
+#define HWY_COMPILE_ONLY_STATIC
+#endif
+#endif
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "core/convert/simd/kernels.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+//
+#include <hwy/cache_control.h>
+
+#if HWY_TARGET <= HWY_SSE4 || (HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64)
+
+HWY_BEFORE_NAMESPACE();
+namespace tbuf::convert::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+#include "core/convert/simd/vectors.inc"
+//
+#include "core/convert/simd/codecs.inc"
+#include "core/convert/simd/float32_kernels.inc"
+#include "core/convert/simd/move_kernels.inc"
+#include "core/convert/simd/wide_kernels.inc"
+
+void fence() { hwy::FlushStream(); }
+
+constexpr Kernels kernels{
+    .name = HWY_TARGET <= HWY_AVX3   ? "AVX-512"
+            : HWY_TARGET == HWY_AVX2 ? "AVX2"
+            : HWY_TARGET == HWY_SSE4 ? "SSE4"
+                                     : "NEON",
+    .decode = find_decode,
+    .decode_channel = find_decode_channel,
+    .encode = find_encode,
+    .cast = find_cast,
+    .cast_sticky = find_cast_sticky,
+    .dequantize_wide = dequantize_wide,
+    .quantize_wide = find_quantize_wide,
+    .unpack = find_unpack,
+    .pack = find_pack,
+    .copy_rows = copy_rows,
+    .transpose = find_transpose,
+    .interleave = find_interleave,
+    .deinterleave = find_deinterleave,
+    .swap_channels = find_swap_channels,
+    .fence = fence,
+};
+
+}  // namespace
+}  // namespace tbuf::convert::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
+
+#if HWY_ONCE
+namespace tbuf::convert {
+
+std::span<const Kernels* const> usable_kernels() {
+#if HWY_ARCH_X86_64
+  // The best first. Each level of x86-64 includes those below it.
+  static constexpr std::array all{
+#if HWY_TARGETS & HWY_AVX3
+      &N_AVX3::kernels,
+#endif
+#if HWY_TARGETS & HWY_AVX2
+      &N_AVX2::kernels,
+#endif
+#if HWY_TARGETS & HWY_SSE4
+      &N_SSE4::kernels,
+#endif
+  };
+  __builtin_cpu_init();
+  const bool sse4 = __builtin_cpu_supports("sse4.2");
+  const bool avx2 = sse4 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                    __builtin_cpu_supports("bmi2");
+  const bool avx512 = avx2 && __builtin_cpu_supports("avx512bw") &&
+                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+  return std::span(all).subspan(!avx512 + !avx2 + !sse4);
+#elif HWY_ARCH_ARM_A64
+  static constexpr std::array all{&HWY_NAMESPACE::kernels};
+  return all;
+#else
+  return {};
+#endif
+}
+
+}  // namespace tbuf::convert
+#endif

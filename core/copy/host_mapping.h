@@ -1,0 +1,30 @@
+#pragma once
+
+#include "core/memory/placement.h"
+
+namespace tbuf::detail {
+
+/// A tensor in one piece, at its own strides, where host code can read or write it: in place if
+/// the memory allows, else in a temporary. It borrows its arguments, and the lane must be drained.
+class Window {
+ public:
+  /// `intent` is TBUF_SPAN_*.
+  Window(const Placement& placement, std::uint32_t intent, const Lane& lane);
+
+  std::byte* data() const { return data_; }
+
+  /// Ends its use, and hands what was written to the device.
+  void commit() const;
+
+ private:
+  template <class Visit>
+  void for_each_span(Visit visit) const;
+
+  const Placement& placement_;
+  const std::uint32_t intent_;
+  const Lane& lane_;
+  MemoryRef temporary_;
+  std::byte* data_ = nullptr;
+};
+
+}  // namespace tbuf::detail

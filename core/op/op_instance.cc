@@ -1,0 +1,73 @@
+#include "core/op/op_instance.h"
+
+#include "core/base/failure_context.h"
+#include "core/op/field_table.h"
+
+namespace tbuf::detail {
+
+std::unique_ptr<OpInstance> OpInstance::create(const tbuf_op_creator& creator,
+                                               const Fields& fields) {
+  std::unique_ptr<OpInstance> op(new OpInstance(creator));
+  const FieldTable table(fields);
+  tbuf_error error{};
+  op->check(creator.create(table.entries().data(), table.entries().size(), &op->handle_, &error),
+            error);
+  op->exists_ = true;
+  return op;
+}
+
+OpInstance::~OpInstance() {
+  if (exists_) creator_.destroy(handle_);
+}
+
+std::unique_ptr<OpInstance> OpInstance::attach(const tbuf_context& context) {
+  std::unique_ptr<OpInstance> clone(new OpInstance(creator_));
+  call<&tbuf_op_creator::attach_to_context>(&context, &clone->handle_);
+  clone->exists_ = clone->handle_ != nullptr;
+  return clone->exists_ ? std::move(clone) : nullptr;
+}
+
+void OpInstance::check(tbuf_status status, tbuf_error& error) const {
+  if (status != TBUF_OK) throw_status(status, error, "op " + quote(creator_.name));
+}
+
+/// Calls a slot that takes a sink. What `add` throws is kept from the op's frames.
+template <auto slot, class Item, class Add, class... Args>
+void OpInstance::collect(Add add, Args... args) {
+  struct List {
+    Add add;
+    tbuf_status status = TBUF_OK;
+    tbuf_error error{};
+  } list{add};
+  const auto sink = [](void* opaque, const Item* item) {
+    List& self = *static_cast<List*>(opaque);
+    if (self.status == TBUF_OK) self.status = plugin::guard(&self.error, [&] { self.add(*item); });
+  };
+  call<slot>(args..., +sink, &list);
+  check(list.status, list.error);
+}
+
+Fields OpInstance::fields() {
+  Fields all;
+  collect<&tbuf_op_creator::get_fields, tbuf_field>([&](const tbuf_field& field) {
+    FieldTable::store(all, field.name != nullptr ? field.name : "", field.type, bytes_of(field));
+  });
+  return all;
+}
+
+std::vector<TensorDesc> OpInstance::describe_inputs() {
+  std::vector<TensorDesc> all;
+  collect<&tbuf_op_creator::describe_inputs, tbuf_tensor>(
+      [&](const tbuf_tensor& tensor) { all.push_back(from_abi(tensor)); });
+  return all;
+}
+
+std::vector<TensorDesc> OpInstance::describe_outputs(const AbiTensors& inputs) {
+  std::vector<TensorDesc> all;
+  collect<&tbuf_op_creator::describe_outputs, tbuf_tensor>(
+      [&](const tbuf_tensor& tensor) { all.push_back(from_abi(tensor)); }, inputs.data(),
+      inputs.size());
+  return all;
+}
+
+}  // namespace tbuf::detail

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+
+#include "core/memory/placement.h"
+
+namespace tbuf::detail {
+
+/// Where a runner allocates a tensor.
+struct Home {
+  DeviceRef device;
+  MemoryKind kind;
+};
+
+/// Memory that a runner keeps from job to job, and that only grows.
+class Scratch {
+ public:
+  /// `lane` comes after all that used the memory so far.
+  const Placement& hold(const TensorDesc& desc, const Home& home, const Lane& lane) {
+    if (placement_ && desc.get_storage_size() > placement_->memory().record().size) {
+      lane.drain();
+      placement_.reset();
+    }
+    if (!placement_) placement_ = Placement::allocate(desc, home.device, home.kind);
+    if (placement_->desc != desc) placement_->desc = desc;
+    return *placement_;
+  }
+
+ private:
+  std::optional<Placement> placement_;
+};
+
+}  // namespace tbuf::detail
