@@ -56,7 +56,6 @@ tbuf_plugin(
     name = "libtbuf_backend_cuda.so",
     srcs = [
         "block_cache.h",
-        "box.h",
         "choice.cc",
         "choice.h",
         "cuda_device.cc",
@@ -69,6 +68,7 @@ tbuf_plugin(
         "host_transfers.h",
         "launcher.cc",
         "launcher.h",
+        "step_shape.h",
         "streams.cc",
         "streams.h",
     ],

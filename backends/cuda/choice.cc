@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <span>
 
-#include "backends/cuda/box.h"
+#include "backends/cuda/step_shape.h"
 
 namespace tbuf::cuda {
 namespace {
@@ -94,10 +94,11 @@ bool fill_channels(const tbuf_conversion& step, int axis, const Arithmetic& how,
 
 // ---- Kernels for whole, aligned groups ----
 
-constexpr Box::Axis one_group{.size = group_size};
+constexpr StepShape::Axis one_group{.size = group_size};
 
-std::optional<FastKernel> on_grid(Kernel kernel, const Box& box, const Box::Axis& first,
-                                  const Box::Axis& second, const AlignedArguments& arguments) {
+std::optional<FastKernel> on_grid(Kernel kernel, const StepShape& box, const StepShape::Axis& first,
+                                  const StepShape::Axis& second,
+                                  const AlignedArguments& arguments) {
   if (std::max(first.size, second.size) / group_size > index_limit) return std::nullopt;
   const std::uint64_t blocks = std::uint64_t{arguments.grid.first.tiles.size.value} *
                                arguments.grid.second.tiles.size.value * box.outer_count();
@@ -105,8 +106,8 @@ std::optional<FastKernel> on_grid(Kernel kernel, const Box& box, const Box::Axis
   return FastKernel{kernel, arguments, blocks};
 }
 
-std::optional<FastKernel> in_runs(Box box) {
-  const Box::Axis run = box.take_last();
+std::optional<FastKernel> in_runs(StepShape box) {
+  const StepShape::Axis run = box.take_last();
   // Shorter rows would leave most of a block idle.
   const bool is_long = run.size >= run_groups * group_size / 2 || box.outer_count() == 1;
   if (run.from != 1 || run.to != 1 || run.channel != 0 || !is_long ||
@@ -116,9 +117,9 @@ std::optional<FastKernel> in_runs(Box box) {
                  {box.grid(run, run_groups, one_group, 1, group_size)});
 }
 
-std::optional<FastKernel> in_pixels(Box box) {
-  Box::Axis pixels = box.take_last();
-  Box::Axis channels = box.take_last();
+std::optional<FastKernel> in_pixels(StepShape box) {
+  StepShape::Axis pixels = box.take_last();
+  StepShape::Axis channels = box.take_last();
   const bool to_packed = pixels.size == 3;
   if (to_packed) std::swap(pixels, channels);
   const bool from_packed = pixels.from == 3 && std::abs(channels.from) == 1;
@@ -140,9 +141,9 @@ std::optional<FastKernel> in_pixels(Box box) {
                   .reversed = reversed});
 }
 
-std::optional<FastKernel> in_squares(Box box) {
-  const Box::Axis second = box.take_last();
-  const std::optional<Box::Axis> first = box.take_source_columns();
+std::optional<FastKernel> in_squares(StepShape box) {
+  const StepShape::Axis second = box.take_last();
+  const std::optional<StepShape::Axis> first = box.take_source_columns();
   if (!first || second.to != 1 ||
       !box.aligns_groups(first->size | second.from, second.size | first->to))
     return std::nullopt;
@@ -166,8 +167,8 @@ std::optional<FastKernel> in_squares(Box box) {
 
 // ---- Kernels for any alignment ----
 
-std::optional<FastKernel> in_rows(Box box) {
-  const Box::Axis columns = box.take_last();
+std::optional<FastKernel> in_rows(StepShape box) {
+  const StepShape::Axis columns = box.take_last();
   if (columns.from != 1 || columns.to != 1) return std::nullopt;
   const bool mixed = columns.channel != 0;
   std::int64_t length = columns.size;
@@ -189,19 +190,19 @@ std::optional<FastKernel> in_rows(Box box) {
                     divide_up(groups, block_groups)};
 }
 
-std::optional<FastKernel> in_tiles(Box box) {
+std::optional<FastKernel> in_tiles(StepShape box) {
   constexpr std::int64_t edge = 64;  // Of a square tile.
   if (box.last().to != 1) return std::nullopt;
   // Pixels whose channels are reversed have the same columns on both sides. All else is transposed.
   const bool mirrors = box.last().from == -1;
-  const std::optional<Box::Axis> found = box.take_source_columns();
+  const std::optional<StepShape::Axis> found = box.take_source_columns();
   if (!found || (mirrors ? found->to != -1 || found->size > edge : found->to == 1))
     return std::nullopt;
-  const Box::Axis first = *found;
-  const Box::Axis second = box.take_last();
+  const StepShape::Axis first = *found;
+  const StepShape::Axis second = box.take_last();
   if (mirrors) box.move_destination(1 - first.size);
-  const Box::Axis& to_columns = mirrors ? first : second;
-  const Box::Axis& to_rows = mirrors ? second : first;
+  const StepShape::Axis& to_columns = mirrors ? first : second;
+  const StepShape::Axis& to_rows = mirrors ? second : first;
 
   const bool from_touches = first.size <= edge && second.from == first.size;
   const bool to_touches = to_columns.size <= edge && to_rows.to == to_columns.size;
@@ -267,7 +268,7 @@ std::optional<FastKernel> choose_fast_kernel(const tbuf_conversion& step, Addres
                                              Address from) {
   const std::optional<int> channel_axis = find_channel_axis(step);
   if (!float32_serves(step) || !channel_axis) return std::nullopt;
-  const Box box(step, *channel_axis, to, from);
+  const StepShape box(step, *channel_axis, to, from);
   std::optional<FastKernel> kernel;
   for (const auto choose : {in_runs, in_pixels, in_squares, in_rows, in_tiles}) {
     if (!kernel) kernel = choose(box);

@@ -139,9 +139,9 @@ void CudaDevice::export_memory(const tbuf_memory& memory, tbuf_handle& handle) {
 /// Calls `work` with the CUDA stream to queue on.
 template <class Work>
 void CudaDevice::run(void* stream, Work work) {
-  Lane lane(context_, recycler_, stream);
-  work(lane.stream());
-  lane.finish();
+  CallStream queue(context_, recycler_, stream);
+  work(queue.stream());
+  queue.finish();
 }
 
 void CudaDevice::sync(const tbuf_span& span, tbuf_direction direction, void* stream) {
@@ -149,30 +149,30 @@ void CudaDevice::sync(const tbuf_span& span, tbuf_direction direction, void* str
   CUdeviceptr to = start_of(span);
   CUdeviceptr from = address_of(span.memory->host) + span.offset;
   if (direction == TBUF_TO_HOST) std::swap(to, from);
-  run(stream, [&](CUstream lane) { TBUF_CU(cuMemcpyAsync, to, from, span.size, lane); });
+  run(stream, [&](CUstream queue) { TBUF_CU(cuMemcpyAsync, to, from, span.size, queue); });
 }
 
 void CudaDevice::read(const tbuf_span& from, void* to, void* stream) {
-  run(stream, [&](CUstream lane) { transfers_.download(to, start_of(from), from.size, lane); });
+  run(stream, [&](CUstream queue) { transfers_.download(to, start_of(from), from.size, queue); });
 }
 
 void CudaDevice::write(const tbuf_span& to, const void* from, void* stream) {
-  run(stream, [&](CUstream lane) { transfers_.upload(start_of(to), from, to.size, lane); });
+  run(stream, [&](CUstream queue) { transfers_.upload(start_of(to), from, to.size, queue); });
 }
 
 void CudaDevice::copy(const tbuf_span& to, const tbuf_span& from, void* stream) {
   CudaDevice& receiver = owner_of(to);
   CudaDevice& sender = owner_of(from);
   if (receiver.context_.handle() == sender.context_.handle()) {
-    return run(stream, [&](CUstream lane) {
-      TBUF_CU(cuMemcpyAsync, start_of(to), start_of(from), to.size, lane);
+    return run(stream, [&](CUstream queue) {
+      TBUF_CU(cuMemcpyAsync, start_of(to), start_of(from), to.size, queue);
     });
   }
   sender.open_to(receiver.context_);
   receiver.open_to(sender.context_);
-  run(stream, [&](CUstream lane) {
+  run(stream, [&](CUstream queue) {
     TBUF_CU(cuMemcpyPeerAsync, start_of(to), receiver.context_.handle(), start_of(from),
-            sender.context_.handle(), to.size, lane);
+            sender.context_.handle(), to.size, queue);
   });
 }
 
@@ -189,14 +189,15 @@ void CudaDevice::open_to(const Context& peer) {
 }
 
 void CudaDevice::fill(const tbuf_span& to, std::uint8_t value, void* stream) {
-  run(stream, [&](CUstream lane) { launcher_.fill(start_of(to), to.size, value, lane); });
+  run(stream, [&](CUstream queue) { launcher_.fill(start_of(to), to.size, value, queue); });
 }
 
 void CudaDevice::convert(const tbuf_conversion& step, const tbuf_span& to, const tbuf_span& from,
                          void* stream) {
   Scratch scratch(heap_for(stream), state_of(stream));
-  run(stream,
-      [&](CUstream lane) { launcher_.convert(step, start_of(to), start_of(from), scratch, lane); });
+  run(stream, [&](CUstream queue) {
+    launcher_.convert(step, start_of(to), start_of(from), scratch, queue);
+  });
 }
 
 // ---- Streams and events ----

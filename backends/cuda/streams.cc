@@ -47,20 +47,20 @@ void Recycler::put_back(CUstream stream) {
   streams_.push_back(stream);
 }
 
-Lane::Lane(const Context& context, Recycler& recycler, void* callers_stream)
+CallStream::CallStream(const Context& context, Recycler& recycler, void* callers_stream)
     : current_(context),
       recycler_(recycler),
       borrowed_(callers_stream == nullptr),
       stream_(borrowed_ ? recycler.take_stream()
                         : static_cast<StreamState*>(callers_stream)->handle) {}
 
-Lane::~Lane() {
+CallStream::~CallStream() {
   // A call that failed half way leaves nothing running, since its caller may now free the memory.
   if (!finished_) driver().cuStreamSynchronize(stream_);
   if (borrowed_) recycler_.put_back(stream_);
 }
 
-void Lane::finish() {
+void CallStream::finish() {
   if (borrowed_) TBUF_CU(cuStreamSynchronize, stream_);
   finished_ = true;
 }

@@ -44,12 +44,12 @@ class Recycler {
 
 /// Where one call queues its work: on the caller's stream or, with none, on an idle one that the
 /// call has to itself, so that waiting for it waits for nobody else. Makes the context current.
-class Lane {
+class CallStream {
  public:
-  Lane(const Context& context, Recycler& recycler, void* callers_stream);
-  Lane(const Lane&) = delete;
-  Lane& operator=(const Lane&) = delete;
-  ~Lane();
+  CallStream(const Context& context, Recycler& recycler, void* callers_stream);
+  CallStream(const CallStream&) = delete;
+  CallStream& operator=(const CallStream&) = delete;
+  ~CallStream();
 
   CUstream stream() const { return stream_; }
 

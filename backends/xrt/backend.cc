@@ -65,7 +65,7 @@ std::uint32_t choose_bank(const plugin::Uri& uri, const xrt::xclbin& xclbin) {
 }
 
 /// The bytes of a span, in the object that holds them.
-struct Place {
+struct ObjectBytes {
   Object* object;
   std::uint64_t offset;
   std::shared_ptr<Object> hold;  ///< For a bare address, whose object is someone else's.
@@ -168,29 +168,29 @@ class XrtDevice {
   }
 
   void sync(const tbuf_span& span, tbuf_direction direction) {
-    const Place place = locate(span);
+    const ObjectBytes place = locate(span);
     place.object->sync(place.offset, span.size, direction);
   }
 
   void prepare_write(const tbuf_span& span) {
-    const Place place = locate(span);
+    const ObjectBytes place = locate(span);
     place.object->prepare_write(place.offset, span.size);
   }
 
   void read(const tbuf_span& from, void* to) {
-    const Place place = locate(from);
+    const ObjectBytes place = locate(from);
     place.object->read(place.offset, from.size, static_cast<std::byte*>(to));
   }
 
   void write(const tbuf_span& to, const void* from) {
-    const Place place = locate(to);
+    const ObjectBytes place = locate(to);
     place.object->write(place.offset, to.size, static_cast<const std::byte*>(from));
   }
 
   bool copy(const tbuf_span& to, const tbuf_span& from) {
     if (!card_->has_copy_engine() || !is_on_card(to) || !is_on_card(from)) return false;
-    const Place source = locate(from);
-    const Place target = locate(to);
+    const ObjectBytes source = locate(from);
+    const ObjectBytes target = locate(to);
     const std::uint64_t rest = to.size % block_size;
     const std::uint64_t whole = to.size - rest;
     if (whole == 0 || !source.object->suits_copy_engine(source.offset) ||
@@ -295,7 +295,7 @@ class XrtDevice {
            static_cast<const XrtDevice*>(span.memory->device)->card_ == card_;
   }
 
-  Place locate(const tbuf_span& span) const {
+  ObjectBytes locate(const tbuf_span& span) const {
     const tbuf_memory& memory = *span.memory;
     if (memory.state != nullptr) {
       return {static_cast<Object*>(memory.state), memory.native_offset + span.offset};

@@ -38,7 +38,7 @@ struct Scope::State {
     placement.await(offset, size, flags);
     if (const auto span = usable_in_place(placement, offset, size, element_size)) {
       in_place = span->with(flags);
-      bytes = {expose(*in_place, {}), size};
+      bytes = {begin_host_access(*in_place, {}), size};
       return;
     }
     staging = host_temporary(*placement.memory().device(), placement.name(), size);
@@ -53,7 +53,7 @@ struct Scope::State {
   void flush() const {
     if (bytes.empty()) return;
     if (writes) placement.await(offset, bytes.size(), TBUF_SPAN_WRITE);
-    if (in_place) return conceal(*in_place, {});
+    if (in_place) return end_host_access(*in_place, {});
     if (writes) store_range(placement, offset, bytes, {});
   }
 

@@ -8,8 +8,8 @@ namespace tbuf {
 namespace {
 
 using detail::BufferState;
+using detail::ExecutionContext;
 using detail::Internals;
-using detail::Lane;
 using detail::Placement;
 using detail::Span;
 using detail::Use;
@@ -75,11 +75,11 @@ void TensorBuffer::copy_from_host(std::size_t batch_index, const void* host, std
     to.await(start, size, TBUF_SPAN_WRITE);
     return store_range(to, start, bytes, {});
   }
-  Internals::of(*stream).submit("the copy to " + quote(to.name()),
-                                uses_of_host_copy(to, start, bytes, TBUF_SPAN_WRITE),
-                                [to = to.for_queue(), start, bytes](const Lane& lane) {
-                                  store_range(to, start, bytes, lane);
-                                });
+  Internals::of(*stream).submit(
+      "the copy to " + quote(to.name()), uses_of_host_copy(to, start, bytes, TBUF_SPAN_WRITE),
+      [to = to.for_queue(), start, bytes](const ExecutionContext& context) {
+        store_range(to, start, bytes, context);
+      });
 }
 
 void TensorBuffer::copy_to_host(std::size_t batch_index, void* host, std::size_t size,
@@ -92,11 +92,11 @@ void TensorBuffer::copy_to_host(std::size_t batch_index, void* host, std::size_t
     await_host(bytes, TBUF_SPAN_WRITE);
     return load_range(from, start, bytes, {});
   }
-  Internals::of(*stream).submit("the copy from " + quote(from.name()),
-                                uses_of_host_copy(from, start, bytes, TBUF_SPAN_READ),
-                                [from = from.for_queue(), start, bytes](const Lane& lane) {
-                                  load_range(from, start, bytes, lane);
-                                });
+  Internals::of(*stream).submit(
+      "the copy from " + quote(from.name()), uses_of_host_copy(from, start, bytes, TBUF_SPAN_READ),
+      [from = from.for_queue(), start, bytes](const ExecutionContext& context) {
+        load_range(from, start, bytes, context);
+      });
 }
 
 void TensorBuffer::fill_bytes(std::uint8_t value, const std::optional<Stream>& stream) {
@@ -108,9 +108,10 @@ void TensorBuffer::fill_bytes(std::uint8_t value, const std::optional<Stream>& s
   }
   std::vector<Use> uses;
   to.add_uses(uses, TBUF_SPAN_WRITE);
-  Internals::of(*stream).submit(
-      "the fill of " + quote(to.name()), std::move(uses),
-      [to = to.for_queue(), value](const Lane& lane) { fill_tensor(to, value, lane); });
+  Internals::of(*stream).submit("the fill of " + quote(to.name()), std::move(uses),
+                                [to = to.for_queue(), value](const ExecutionContext& context) {
+                                  fill_tensor(to, value, context);
+                                });
 }
 
 void TensorBuffer::copy_tensor_buffer(TensorBuffer* from, TensorBuffer* to,
@@ -125,7 +126,7 @@ void TensorBuffer::copy_tensor_buffer(TensorBuffer* from, TensorBuffer* to,
   if (!stream) {
     source.await(TBUF_SPAN_READ);
     filled.await(TBUF_SPAN_WRITE);
-    return transfer(plan, source, target, options, {});
+    return copy_tensor(plan, source, target, options, {});
   }
   std::vector<Use> uses;
   source.add_uses(uses, TBUF_SPAN_READ);
@@ -133,8 +134,9 @@ void TensorBuffer::copy_tensor_buffer(TensorBuffer* from, TensorBuffer* to,
   Internals::of(*stream).submit(
       concat("the copy from ", quote(source.name()), " to ", quote(target.name())), std::move(uses),
       [plan = std::make_shared<convert::Plan>(std::move(plan)), source = source.for_queue(),
-       target = target.for_queue(),
-       options](const Lane& lane) { transfer(*plan, source, target, options, lane); });
+       target = target.for_queue(), options](const ExecutionContext& context) {
+        copy_tensor(*plan, source, target, options, context);
+      });
 }
 
 }  // namespace tbuf

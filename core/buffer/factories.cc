@@ -204,7 +204,7 @@ MemoryHandle TensorBuffer::export_memory(MemoryHandle::Type type) {
   const Placement& placement = BufferState::use(this);
   if (placement.lies_apart()) refuse(placement.desc, "its items lie apart; export each item(i)");
   Memory& memory = placement.memory();
-  memory.sync_log().note_address_given();
+  memory.redundant_syncs().note_address_given();
   if (type == MemoryHandle::Type::host_pointer && memory.kind() != MemoryKind::device) {
     return {type, data().first};
   }

@@ -48,10 +48,10 @@ class BufferState::SubclassMemory final : public Memory {
   std::uint32_t ordinal() const override { return ordinal_; }
   AddressSpace address_space() const override { return space_; }
 
-  void sync(const Span& span, tbuf_direction direction, const Lane& lane) override {
+  void sync(const Span& span, tbuf_direction direction, const ExecutionContext& context) override {
     const auto member =
         direction == TBUF_TO_HOST ? &TensorBuffer::invalidate_item : &TensorBuffer::flush_item;
-    for_each_item(span, lane, [&](auto item, auto offset, auto size, auto) {
+    for_each_item(span, context, [&](auto item, auto offset, auto size, auto) {
       (buffer_.*member)(item, offset, size);
     });
   }
@@ -59,22 +59,22 @@ class BufferState::SubclassMemory final : public Memory {
   // Its cache lines are unknown, so this assumes the widest that is in use.
   void prepare_write(const Span& span) override { fetch_edges(span, 128); }
 
-  void read(const Span& from, void* to, const Lane& lane) override {
-    for_each_item(from, lane, [&](auto item, auto offset, auto size, auto done) {
+  void read(const Span& from, void* to, const ExecutionContext& context) override {
+    for_each_item(from, context, [&](auto item, auto offset, auto size, auto done) {
       buffer_.read_item(item, offset, {static_cast<std::byte*>(to) + done, size});
     });
   }
 
-  void write(const Span& to, const void* from, const Lane& lane) override {
-    for_each_item(to, lane, [&](auto item, auto offset, auto size, auto done) {
+  void write(const Span& to, const void* from, const ExecutionContext& context) override {
+    for_each_item(to, context, [&](auto item, auto offset, auto size, auto done) {
       buffer_.write_item(item, offset, {static_cast<const std::byte*>(from) + done, size});
     });
   }
 
  private:
   template <class Visit>
-  void for_each_item(const Span& span, const Lane& lane, Visit visit) const {
-    lane.drain();
+  void for_each_item(const Span& span, const ExecutionContext& context, Visit visit) const {
+    context.drain();
     for (std::size_t done = 0; done < span.size;) {
       const std::size_t position = span.offset + done;
       const std::size_t size = std::min(item_size_ - position % item_size_, span.size - done);

@@ -151,7 +151,7 @@ std::pair<std::uint64_t, std::size_t> TensorBuffer::data_phy(const Index& index)
   const Placement& placement = state_.located();
   const auto [memory, offset, size] = locate(placement, index);
   if (memory.kind() == MemoryKind::host) return {0, 0};
-  memory.sync_log().note_address_given();
+  memory.redundant_syncs().note_address_given();
   // An empty view may begin at its memory's very end, where there is no byte to ask about.
   if (size == 0 && offset >= memory.record().size && memory.has_flag(TBUF_MEMORY_RESOLVED)) {
     return {memory.resolve(offset - 1, placement.name()).first + 1, 0};

@@ -90,7 +90,7 @@ class Job {
 
   void work() noexcept {
     const DefaultFloatMode mode;
-    Route route(strategy_);
+    TileRoute route(strategy_);
     Sizes laid_out{-1};
     for (std::int64_t first; (first = next_.fetch_add(tiles_per_share_)) < tiles_;) {
       Tile next = tile(first);

@@ -54,20 +54,20 @@ bool Strategy::is_flat() const {
 }
 
 std::int64_t Strategy::tile_limit() const {
-  if (chain.is_empty()) return Route::scratch_bytes / chain.to_bytes();
-  if (reads_source && writes_destination) return Route::scratch_bytes;
+  if (chain.is_empty()) return TileRoute::scratch_bytes / chain.to_bytes();
+  if (reads_source && writes_destination) return TileRoute::scratch_bytes;
   // What one hop leaves for the next should stay in the first cache, beside the hops' other ends.
-  return Route::scratch_bytes / 2 /
+  return TileRoute::scratch_bytes / 2 /
          std::max(reads_source ? 1 : chain.from_bytes(), writes_destination ? 1 : chain.to_bytes());
 }
 
-Route::Strides Route::strides_of(Side side) const {
+TileRoute::Strides TileRoute::strides_of(Side side) const {
   Strides strides{};
   for (int axis = 0; axis < tile_.rank(); ++axis) strides[axis] = tile_[axis].stride.*side;
   return strides;
 }
 
-Box Route::between(const Strides& from, const Strides& to) const {
+Box TileRoute::between(const Strides& from, const Strides& to) const {
   Box box = tile_;
   for (int axis = 0; axis < box.rank(); ++axis) {
     box[axis].stride.from = from[axis];
@@ -77,7 +77,7 @@ Box Route::between(const Strides& from, const Strides& to) const {
 }
 
 /// The same order with no gaps, and with the `skipped` fastest axes made the slowest.
-Route::Strides Route::dense_like(const Strides& strides, int skipped) const {
+TileRoute::Strides TileRoute::dense_like(const Strides& strides, int skipped) const {
   const PerAxis<int> order = between(strides, strides).order(&Place::to);
   Strides dense{};
   std::int64_t stride = 1;
@@ -90,7 +90,7 @@ Route::Strides Route::dense_like(const Strides& strides, int skipped) const {
 }
 
 /// A plane for each channel if `strides` interleave a few. Else `strides`.
-Route::Strides Route::planar(const Strides& strides) const {
+TileRoute::Strides TileRoute::planar(const Strides& strides) const {
   if (tile_.rank() < 2) return strides;
   const PerAxis<int> order = between(strides, strides).order(&Place::to);
   const bool interleaved = std::abs(strides[order[0]]) == 1 && strides[order[1]] > 1 &&
@@ -98,7 +98,7 @@ Route::Strides Route::planar(const Strides& strides) const {
   return interleaved ? dense_like(strides, 1) : strides;
 }
 
-void Route::add_moves(const Strides& from, const Strides& to, int element_bytes) {
+void TileRoute::add_moves(const Strides& from, const Strides& to, int element_bytes) {
   const auto add = [&](const Strides& source, const Strides& destination) -> const Move& {
     return std::get<Move>(hops_.emplace_back(std::in_place_type<Move>, between(source, destination),
                                              element_bytes, strategy_.kernels));
@@ -114,7 +114,7 @@ void Route::add_moves(const Strides& from, const Strides& to, int element_bytes)
   if (last != to) add(last, to);
 }
 
-void Route::lay_out(const PerAxis<std::int64_t>& sizes) {
+void TileRoute::lay_out(const PerAxis<std::int64_t>& sizes) {
   tile_ = {};
   for (int axis = 0; axis < strategy_.box.rank(); ++axis) {
     tile_.add({sizes[axis], strategy_.box[axis].stride});
@@ -144,7 +144,8 @@ void Route::lay_out(const PerAxis<std::int64_t>& sizes) {
   if (is_packed(step.to_dtype)) add_packing(between(to, destination), step.to_dtype);
 }
 
-void Route::run(const std::byte* from, std::byte* to, const Place& place, const Traffic& traffic) {
+void TileRoute::run(const std::byte* from, std::byte* to, const Place& place,
+                    const Traffic& traffic) {
   const tbuf_conversion& step = strategy_.step;
   const std::byte* source = from + place.from * (width_of(step.from_dtype) / 8);
   for (std::size_t index = 0; index < hops_.size(); ++index) {

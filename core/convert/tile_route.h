@@ -31,11 +31,11 @@ struct Strategy {
 
 /// Takes a tile from the source to the destination in one hop, or in several through scratch
 /// memory that stays in the cache: unpack, rearrange, convert, rearrange, pack.
-class Route {
+class TileRoute {
  public:
   static constexpr std::size_t scratch_bytes = 32 << 10;
 
-  explicit Route(const Strategy& strategy) : strategy_(strategy), table_(strategy.step) {}
+  explicit TileRoute(const Strategy& strategy) : strategy_(strategy), table_(strategy.step) {}
 
   /// Prepares for tiles with these sizes.
   void lay_out(const PerAxis<std::int64_t>& sizes);

@@ -33,17 +33,17 @@ bool same_pieces(const Placement& a, const Placement& b) {
   });
 }
 
-void copy_plainly(const Placement& from, const Placement& to, const Lane& lane) {
+void copy_plainly(const Placement& from, const Placement& to, const ExecutionContext& context) {
   from.for_each_run(0, from.geometry().data_size, [&](const Span& source) {
     to.for_each_run(source.tensor_offset, source.size, [&](const Span& target) {
       move_bytes(source.part(target.tensor_offset - source.tensor_offset, target.size), target,
-                 lane);
+                 context);
     });
   });
 }
 
 void convert_item_by_item(const Placement& from, const Placement& to, const CopyOptions& options,
-                          const Lane& lane) {
+                          const ExecutionContext& context) {
   const bool items_differ =
       from.desc.get_quantization().axis() == 0 || to.desc.get_quantization().axis() == 0;
   Placement source = from.slice(0, 1);
@@ -57,23 +57,23 @@ void convert_item_by_item(const Placement& from, const Placement& to, const Copy
     }
     source.pieces[0] = from.item_piece(i);
     target.pieces[0] = to.item_piece(i);
-    transfer(plan, source, target, options, lane);
+    copy_tensor(plan, source, target, options, context);
   }
 }
 
 /// Both sides are in one piece.
 void convert_whole(const convert::Plan& plan, const Placement& from, const Placement& to,
-                   const Lane& lane) {
+                   const ExecutionContext& context) {
   const std::optional<Placement> part = filled_part(plan, from, to);
   const Placement& filled = part ? *part : to;
   // Elements that the copy leaves alone, or half a byte, must survive it.
   const bool keeps_some = from.geometry().element_num < filled.geometry().element_num ||
                           filled.geometry().element_num * filled.geometry().bits % 8 != 0;
-  if (convert_on_device(plan, from, filled, keeps_some, lane)) return;
+  if (convert_on_device(plan, from, filled, keeps_some, context)) return;
 
-  const Lane blocking = lane.drained();
-  const Window source(from, TBUF_SPAN_READ, blocking);
-  const Window target(
+  const ExecutionContext blocking = context.drained();
+  const HostMapping source(from, TBUF_SPAN_READ, blocking);
+  const HostMapping target(
       filled, TBUF_SPAN_WRITE | (keeps_some ? TBUF_SPAN_READ | TBUF_SPAN_SPARSE : 0), blocking);
   plan.run(source.data(), target.data());
   source.commit();
@@ -81,20 +81,20 @@ void convert_whole(const convert::Plan& plan, const Placement& from, const Place
 }
 
 void copy_via_gathered_source(const Placement& from, const Placement& to,
-                              const CopyOptions& options, const Lane& lane) {
-  const Lane blocking = lane.drained();
+                              const CopyOptions& options, const ExecutionContext& context) {
+  const ExecutionContext blocking = context.drained();
   const Placement gathered = dense_temporary(from);
-  transfer(from, gathered, blocking);
-  transfer(convert::Plan(gathered.desc, to.desc, options), gathered, to, options, blocking);
+  copy_tensor(from, gathered, blocking);
+  copy_tensor(convert::Plan(gathered.desc, to.desc, options), gathered, to, options, blocking);
 }
 
 void copy_via_gathered_target(const Placement& from, const Placement& to,
-                              const CopyOptions& options, const Lane& lane) {
-  const Lane blocking = lane.drained();
+                              const CopyOptions& options, const ExecutionContext& context) {
+  const ExecutionContext blocking = context.drained();
   const Placement gathered = dense_temporary(to);
-  if (from.geometry().element_num < to.geometry().element_num) transfer(to, gathered, blocking);
-  transfer(convert::Plan(from.desc, gathered.desc, options), from, gathered, options, blocking);
-  transfer(gathered, to, blocking);
+  if (from.geometry().element_num < to.geometry().element_num) copy_tensor(to, gathered, blocking);
+  copy_tensor(convert::Plan(from.desc, gathered.desc, options), from, gathered, options, blocking);
+  copy_tensor(gathered, to, blocking);
 }
 
 /// Whether a byte range is best moved run by run. Otherwise the conversion kernels unpack it.
@@ -112,68 +112,70 @@ std::optional<Placement> filled_part(const convert::Plan& plan, const Placement&
   return to.slice(0, from.geometry().batch);
 }
 
-void transfer(const convert::Plan& plan, const Placement& from, const Placement& to,
-              const CopyOptions& options, const Lane& lane) {
+void copy_tensor(const convert::Plan& plan, const Placement& from, const Placement& to,
+                 const CopyOptions& options, const ExecutionContext& context) {
   if (from.geometry().element_num == 0) return;
   const trace::Slice slice =
       traced(plan.is_plain_copy() ? "copy" : "convert", to, to.geometry().data_size);
   if (overlap(from, to)) {
     if (plan.is_plain_copy() && same_pieces(from, to)) return;
-    return copy_via_gathered_source(from, to, options, lane);
+    return copy_via_gathered_source(from, to, options, context);
   }
-  if (plan.is_plain_copy()) return copy_plainly(from, to, lane);
-  if (!from.lies_apart() && !to.lies_apart()) return convert_whole(plan, from, to, lane);
+  if (plan.is_plain_copy()) return copy_plainly(from, to, context);
+  if (!from.lies_apart() && !to.lies_apart()) return convert_whole(plan, from, to, context);
   if (plan.is_itemwise() && from.geometry().has_whole_items() && to.geometry().has_whole_items()) {
-    return convert_item_by_item(from, to, options, lane);
+    return convert_item_by_item(from, to, options, context);
   }
-  from.lies_apart() ? copy_via_gathered_source(from, to, options, lane)
-                    : copy_via_gathered_target(from, to, options, lane);
+  from.lies_apart() ? copy_via_gathered_source(from, to, options, context)
+                    : copy_via_gathered_target(from, to, options, context);
 }
 
-void transfer(const Placement& from, const Placement& to, const Lane& lane) {
+void copy_tensor(const Placement& from, const Placement& to, const ExecutionContext& context) {
   const CopyOptions none;
-  transfer(convert::Plan(from.desc, to.desc, none), from, to, none, lane);
+  copy_tensor(convert::Plan(from.desc, to.desc, none), from, to, none, context);
 }
 
 void load_range(const Placement& from, std::uint64_t offset, std::span<std::byte> to,
-                const Lane& lane, std::uint32_t span_flags) {
+                const ExecutionContext& context, std::uint32_t span_flags) {
   const trace::Slice slice = traced("copy to host", from, to.size());
   if (moves_by_runs(from, to.size()) || (span_flags != 0 && from.geometry().bits >= 8)) {
     from.for_each_run(offset, to.size(), [&](const Span& run) {
-      load(run.with(span_flags), &to[run.tensor_offset - offset], lane);
+      load(run.with(span_flags), &to[run.tensor_offset - offset], context);
     });
   } else if (to.size() == from.geometry().data_size) {
-    transfer(from, dense_wrapper(from, to.data()), lane);
+    copy_tensor(from, dense_wrapper(from, to.data()), context);
   } else {
     const Placement whole = dense_temporary(from);
-    transfer(from, whole, lane.drained());
+    copy_tensor(from, whole, context.drained());
     std::memcpy(to.data(), whole.piece_span(0).host() + offset, to.size());
   }
 }
 
 void store_range(const Placement& to, std::uint64_t offset, std::span<const std::byte> from,
-                 const Lane& lane) {
+                 const ExecutionContext& context) {
   const trace::Slice slice = traced("copy from host", to, from.size());
   if (moves_by_runs(to, from.size())) {
-    to.for_each_run(offset, from.size(),
-                    [&](const Span& run) { store(run, &from[run.tensor_offset - offset], lane); });
+    to.for_each_run(offset, from.size(), [&](const Span& run) {
+      store(run, &from[run.tensor_offset - offset], context);
+    });
   } else if (from.size() == to.geometry().data_size) {
-    transfer(dense_wrapper(to, from.data()), to, lane);
+    copy_tensor(dense_wrapper(to, from.data()), to, context);
   } else {
-    const Lane blocking = lane.drained();
+    const ExecutionContext blocking = context.drained();
     const Placement whole = dense_temporary(to);
-    transfer(to, whole, blocking);
+    copy_tensor(to, whole, blocking);
     std::memcpy(whole.piece_span(0).host() + offset, from.data(), from.size());
-    transfer(whole, to, blocking);
+    copy_tensor(whole, to, blocking);
   }
 }
 
-void fill_tensor(const Placement& to, std::uint8_t value, const Lane& lane) {
+void fill_tensor(const Placement& to, std::uint8_t value, const ExecutionContext& context) {
   const trace::Slice slice = traced("fill", to, to.geometry().data_size);
-  if (!to.has_gaps()) return to.for_each_extent([&](const Span& span) { fill(span, value, lane); });
+  if (!to.has_gaps())
+    return to.for_each_extent([&](const Span& span) { fill(span, value, context); });
   const Placement filled = dense_temporary(to);
   fill(filled.piece_span(0), value, {});
-  transfer(filled, to, lane.drained());
+  copy_tensor(filled, to, context.drained());
 }
 
 }  // namespace tbuf::detail

@@ -13,18 +13,18 @@ std::optional<Placement> filled_part(const convert::Plan& plan, const Placement&
                                      const Placement& to);
 
 /// `plan` was made from these descriptions and options.
-void transfer(const convert::Plan& plan, const Placement& from, const Placement& to,
-              const CopyOptions& options, const Lane& lane);
+void copy_tensor(const convert::Plan& plan, const Placement& from, const Placement& to,
+                 const CopyOptions& options, const ExecutionContext& context);
 
 /// Plans it too, with no options.
-void transfer(const Placement& from, const Placement& to, const Lane& lane);
+void copy_tensor(const Placement& from, const Placement& to, const ExecutionContext& context);
 
 /// These take a checked range of the tensor's dense bytes, whatever its strides and pieces.
 void load_range(const Placement& from, std::uint64_t offset, std::span<std::byte> to,
-                const Lane& lane, std::uint32_t span_flags = 0);
+                const ExecutionContext& context, std::uint32_t span_flags = 0);
 void store_range(const Placement& to, std::uint64_t offset, std::span<const std::byte> from,
-                 const Lane& lane);
+                 const ExecutionContext& context);
 
-void fill_tensor(const Placement& to, std::uint8_t value, const Lane& lane);
+void fill_tensor(const Placement& to, std::uint8_t value, const ExecutionContext& context);
 
 }  // namespace tbuf::detail

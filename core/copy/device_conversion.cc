@@ -14,20 +14,22 @@ Span whole(const Placement& placement) {
   return placement.piece_span(0).with(placement.has_gaps() ? TBUF_SPAN_SPARSE : 0);
 }
 
-bool run_steps(const convert::Plan& plan, const Span& from, const Span& to, const Lane& lane) {
+bool run_steps(const convert::Plan& plan, const Span& from, const Span& to,
+               const ExecutionContext& context) {
   DeviceState& device = *to.memory->device();
   const tbuf_span read = from.with(TBUF_SPAN_READ).for_device();
   const tbuf_span written = to.with(TBUF_SPAN_WRITE).for_device();
-  void* stream = lane.stream_for(device);
+  void* stream = context.stream_for(device);
   return std::ranges::all_of(plan.steps(), [&](const tbuf_conversion& step) {
     return device.try_call<&tbuf_backend::convert>(to.name, &step, &written, &read, stream);
   });
 }
 
-/// Freed in the lane's order, so it may go out of scope while its work is still queued.
-Placement temporary_on(const DeviceRef& device, const Placement& like, const Lane& lane) {
+/// Freed in the context's order, so it may go out of scope while its work is still queued.
+Placement temporary_on(const DeviceRef& device, const Placement& like,
+                       const ExecutionContext& context) {
   Placement temporary = Placement::allocate(like.desc, device, MemoryKind::device,
-                                            lane.queues_on(*device) ? lane.stream : nullptr);
+                                            context.queues_on(*device) ? context.stream : nullptr);
   device->count_staged(temporary.piece_size());
   return temporary;
 }
@@ -35,14 +37,14 @@ Placement temporary_on(const DeviceRef& device, const Placement& like, const Lan
 }  // namespace
 
 bool convert_on_device(const convert::Plan& plan, const Placement& from, const Placement& to,
-                       bool keeps_some, const Lane& lane) {
+                       bool keeps_some, const ExecutionContext& context) {
   const Memory& source = from.memory();
   const Memory& target = to.memory();
   if (!has_kernels(source) && !has_kernels(target)) return false;
 
   const auto write_target = [&](const Placement& on_its_device) {
-    if (!run_steps(plan, whole(on_its_device), whole(to), lane)) return false;
-    to.for_each_extent([&](const Span& span) { settle(span, lane); });
+    if (!run_steps(plan, whole(on_its_device), whole(to), context)) return false;
+    to.for_each_extent([&](const Span& span) { refresh_host_copy(span, context); });
     return true;
   };
   if (has_kernels(source) && has_kernels(target) &&
@@ -51,19 +53,19 @@ bool convert_on_device(const convert::Plan& plan, const Placement& from, const P
   }
 
   // A result that must end on both sides of shared memory crosses the bus whole anyway.
-  const bool comes_back = !lane.device_side && target.kind() == MemoryKind::shared;
+  const bool comes_back = !context.device_side && target.kind() == MemoryKind::shared;
   if (has_kernels(target) && !comes_back && from.piece_size() <= to.piece_size()) {
-    const Placement uploaded = temporary_on(target.device(), from, lane);
-    move_bytes(whole(from), whole(uploaded), lane);
+    const Placement uploaded = temporary_on(target.device(), from, context);
+    move_bytes(whole(from), whole(uploaded), context);
     return write_target(uploaded);
   }
   if (has_kernels(source) && !keeps_some && !to.has_gaps() &&
       to.piece_size() <= from.piece_size()) {
-    const Placement converted = temporary_on(source.device(), to, lane);
-    if (!run_steps(plan, whole(from), whole(converted), lane)) return false;
+    const Placement converted = temporary_on(source.device(), to, context);
+    if (!run_steps(plan, whole(from), whole(converted), context)) return false;
     // The temporary is freed in its own device's order, which another device's stream ignores.
     move_bytes(whole(converted), whole(to),
-               lane.queues_on(*source.device()) ? lane : lane.drained());
+               context.queues_on(*source.device()) ? context : context.drained());
     return true;
   }
   return false;

@@ -9,6 +9,6 @@ namespace tbuf::detail {
 /// then crosses the bus. False leaves the work to the host. Both sides are in one piece;
 /// `keeps_some` says that the plan does not write every byte of `to`.
 bool convert_on_device(const convert::Plan& plan, const Placement& from, const Placement& to,
-                       bool keeps_some, const Lane& lane);
+                       bool keeps_some, const ExecutionContext& context);
 
 }  // namespace tbuf::detail

@@ -5,11 +5,12 @@
 namespace tbuf::detail {
 
 /// A tensor in one piece, at its own strides, where host code can read or write it: in place if
-/// the memory allows, else in a temporary. It borrows its arguments, and the lane must be drained.
-class Window {
+/// the memory allows, else in a temporary. It borrows its arguments, and the context must be
+/// drained.
+class HostMapping {
  public:
   /// `intent` is TBUF_SPAN_*.
-  Window(const Placement& placement, std::uint32_t intent, const Lane& lane);
+  HostMapping(const Placement& placement, std::uint32_t intent, const ExecutionContext& context);
 
   std::byte* data() const { return data_; }
 
@@ -22,7 +23,7 @@ class Window {
 
   const Placement& placement_;
   const std::uint32_t intent_;
-  const Lane& lane_;
+  const ExecutionContext& running_;
   MemoryRef temporary_;
   std::byte* data_ = nullptr;
 };

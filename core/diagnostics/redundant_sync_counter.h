@@ -11,7 +11,7 @@ namespace tbuf::detail {
 /// Counts the syncs of one piece of shared memory that repeat an earlier one, with no work of the
 /// device between. It remembers one range, so it may count too few, and never too many.
 /// Thread-safe.
-class SyncLog {
+class RedundantSyncCounter {
  public:
   void note_sync(std::uint64_t offset, std::uint64_t size, tbuf_direction direction) {
     if (address_is_out_.load(std::memory_order_relaxed)) return;

@@ -163,7 +163,7 @@ void order_before(TensorBuffer& buffer, const std::optional<Stream>& consumer) {
   placement.add_uses(uses, intent);
   detail::Queue& queue = Internals::of(*consumer);
   const std::vector<detail::WorkRef> first = detail::timeline::dependencies(uses, queue.id());
-  const auto pass_on_errors = [first](const detail::Lane&) {
+  const auto pass_on_errors = [first](const detail::ExecutionContext&) {
     for (const detail::WorkRef& work : first) {
       if (work->has_failed()) std::rethrow_exception(work->error());
     }

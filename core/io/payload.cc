@@ -18,7 +18,7 @@ std::int64_t product(const Sizes& sizes) {
 Sizes reversed(const Sizes& sizes) { return {sizes.rbegin(), sizes.rend()}; }
 
 /// Part of an array: where it begins, and its size on each axis.
-struct Box {
+struct Tile {
   Sizes start;
   Sizes extent;
 };
@@ -35,7 +35,7 @@ bool advance(Sizes& index, std::size_t rank, const Sizes& step, const Sizes& end
 
 /// Visits the box's contiguous runs in a row-major array: (first in the array, in the box, count).
 template <class Visit>
-void for_each_run(const Sizes& shape, const Box& box, const Visit& visit) {
+void for_each_run(const Sizes& shape, const Tile& box, const Visit& visit) {
   std::size_t outer = shape.size() - 1;
   std::int64_t count = box.extent[outer];
   while (outer > 0 && box.extent[outer] == shape[outer]) count *= box.extent[--outer];
@@ -98,7 +98,7 @@ class PayloadReader {
     const Sizes& shape = stored_.shape;
     const Sizes tile = choose_tile(shape, static_cast<std::int64_t>(chunk_.size() / unit_));
     std::vector<std::byte> transposed(chunk_.size());
-    Box box{Sizes(shape.size()), tile};
+    Tile box{Sizes(shape.size()), tile};
     do {
       for (std::size_t axis = 0; axis < shape.size(); ++axis) {
         box.extent[axis] = std::min(tile[axis], shape[axis] - box.start[axis]);

@@ -31,7 +31,7 @@ class NativeStream {
 
 /// How the steps of one piece of work are carried out. By default each is complete when it
 /// returns, and leaves both sides of shared memory current.
-struct Lane {
+struct ExecutionContext {
   /// Queued work and jobs touch only the device's side of shared memory, where they can.
   bool device_side = false;
   /// If set, steps on its device are only queued. Any other step waits for it first.
@@ -54,7 +54,7 @@ struct Lane {
   }
 
   /// For steps that must be complete when they return, such as those on a host temporary.
-  Lane drained() const {
+  ExecutionContext drained() const {
     drain();
     return {device_side};
   }

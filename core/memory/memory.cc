@@ -128,14 +128,14 @@ std::pair<std::uint64_t, std::uint64_t> Memory::resolve(std::uint64_t offset,
   return result;
 }
 
-void Memory::sync(const Span& span, tbuf_direction direction, const Lane& lane) {
+void Memory::sync(const Span& span, tbuf_direction direction, const ExecutionContext& context) {
   const trace::Slice slice("sync", direction == TBUF_TO_DEVICE ? "sync to device" : "sync to host",
                            span.name, *device_, span.size);
   // A job's or a stream's own syncs stand in for the device.
-  const tbuf_span range = lane.device_side ? span.for_device() : span.abi();
-  device_->call<&tbuf_backend::sync>(span.name, &range, direction, lane.stream_for(*device_));
-  if (!lane.device_side && !span.is_sparse())
-    sync_log_.note_sync(span.offset, span.size, direction);
+  const tbuf_span range = context.device_side ? span.for_device() : span.abi();
+  device_->call<&tbuf_backend::sync>(span.name, &range, direction, context.stream_for(*device_));
+  if (!context.device_side && !span.is_sparse())
+    redundant_syncs_.note_sync(span.offset, span.size, direction);
   auto& counters = device_->counters;
   counters.transfers.add(1);
   (direction == TBUF_TO_DEVICE ? counters.bytes_to_device : counters.bytes_to_host).add(span.size);
@@ -160,18 +160,18 @@ void Memory::fetch_edges(const Span& span, std::uint64_t granule) {
   }
 }
 
-void Memory::read(const Span& from, void* to, const Lane& lane) {
+void Memory::read(const Span& from, void* to, const ExecutionContext& context) {
   const trace::Slice slice("copy", "read", from.name, *device_, from.size);
   const tbuf_span range = from.for_device();
-  device_->call<&tbuf_backend::read>(from.name, &range, to, lane.stream_for(*device_));
+  device_->call<&tbuf_backend::read>(from.name, &range, to, context.stream_for(*device_));
   device_->counters.transfers.add(1);
   device_->counters.bytes_to_host.add(from.size);
 }
 
-void Memory::write(const Span& to, const void* from, const Lane& lane) {
+void Memory::write(const Span& to, const void* from, const ExecutionContext& context) {
   const trace::Slice slice("copy", "write", to.name, *device_, to.size);
   const tbuf_span range = to.for_device();
-  device_->call<&tbuf_backend::write>(to.name, &range, from, lane.stream_for(*device_));
+  device_->call<&tbuf_backend::write>(to.name, &range, from, context.stream_for(*device_));
   device_->counters.transfers.add(1);
   device_->counters.bytes_to_device.add(to.size);
 }

@@ -81,7 +81,7 @@ class Memory : public std::enable_shared_from_this<Memory> {
   const tbuf_memory& record() const { return *record_; }
   MemoryKind kind() const { return static_cast<MemoryKind>(record_->kind); }
   bool has_flag(std::uint32_t flag) const { return (record_->flags & flag) != 0; }
-  SyncLog& sync_log() { return sync_log_; }
+  RedundantSyncCounter& redundant_syncs() { return redundant_syncs_; }
   bool is_borrowed() const { return borrowed_; }
   bool is_read_only() const { return read_only_; }
   /// Whether the backend made the record, and so may be handed it.
@@ -104,11 +104,11 @@ class Memory : public std::enable_shared_from_this<Memory> {
     return static_cast<AddressSpace>(device_->info().address_space);
   }
 
-  virtual void sync(const Span& span, tbuf_direction direction, const Lane& lane);
+  virtual void sync(const Span& span, tbuf_direction direction, const ExecutionContext& context);
   /// Call before the host overwrites a span of shared memory.
   virtual void prepare_write(const Span& span);
-  virtual void read(const Span& from, void* to, const Lane& lane);
-  virtual void write(const Span& to, const void* from, const Lane& lane);
+  virtual void read(const Span& from, void* to, const ExecutionContext& context);
+  virtual void write(const Span& to, const void* from, const ExecutionContext& context);
 
   /// Keeps an error that a destructor could not throw, for `raise_deferred` to throw once.
   void defer(std::exception_ptr error) noexcept;
@@ -133,7 +133,7 @@ class Memory : public std::enable_shared_from_this<Memory> {
   std::unique_ptr<Pool::Block> block_;
   std::shared_ptr<NativeStream> stream_;
   Release release_;
-  SyncLog sync_log_;
+  RedundantSyncCounter redundant_syncs_;
   std::exception_ptr deferred_;
   std::atomic<std::uint32_t> borrowers_{0};
   std::atomic<bool> has_deferred_{false};
@@ -153,7 +153,7 @@ inline tbuf_span Span::abi() const {
 }
 
 inline tbuf_span Span::for_device() const {
-  memory->sync_log().note_device_work();
+  memory->redundant_syncs().note_device_work();
   return abi();
 }
 

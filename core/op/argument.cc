@@ -34,9 +34,10 @@ std::optional<Staging> Reach::objection(const Placement& placement) const {
   return std::nullopt;
 }
 
-tbuf_location Reach::locate(const Span& span, const Lane& lane) const {
+tbuf_location Reach::locate(const Span& span, const ExecutionContext& context) const {
   if (span.size == 0) return {};
-  if (mode != Mode::native) return {reinterpret_cast<std::uintptr_t>(expose(span, lane))};
+  if (mode != Mode::native)
+    return {reinterpret_cast<std::uintptr_t>(begin_host_access(span, context))};
   const auto [address, contiguous] = span.memory->resolve(span.offset, span.name);
   if (contiguous < span.size) {
     fail(ErrorCode::unsupported, "tensor ", quote(span.name), " takes ", span.size,
@@ -46,8 +47,8 @@ tbuf_location Reach::locate(const Span& span, const Lane& lane) const {
   return {address, record.native, record.native_offset + span.offset};
 }
 
-void Reach::finish(const Span& span, const Lane& lane) const {
-  if (span.size != 0 && mode != Mode::native) conceal(span, lane);
+void Reach::finish(const Span& span, const ExecutionContext& context) const {
+  if (span.size != 0 && mode != Mode::native) end_host_access(span, context);
 }
 
 Argument::Argument(Slot& slot, std::uint32_t intent, const Reach& reach, Home home)
@@ -69,22 +70,22 @@ void Argument::describe(const TensorDesc& desc) {
   abi_ = {sizeof abi_, &tensor_};
 }
 
-void Argument::place(const Lane& lane) {
+void Argument::place(const ExecutionContext& context) {
   const bool is_input = intent_ == TBUF_SPAN_READ;
-  const Placement& given = is_input ? slot_.placement() : slot_.provide(*desc_, lane);
+  const Placement& given = is_input ? slot_.placement() : slot_.provide(*desc_, context);
   used_ = &given;
   if (const std::optional<Staging> reason = objection(given)) {
-    used_ = &scratch_.hold(*desc_, home_, lane);
-    if (is_input) transfer(given, *used_, lane);
+    used_ = &scratch_.hold(*desc_, home_, context);
+    if (is_input) copy_tensor(given, *used_, context);
     slot_.count_staged(given.geometry().data_size, *reason);
     reach_.device->count_staged(given.geometry().data_size);
   }
 }
 
-void Argument::locate(const Lane& lane) {
+void Argument::locate(const ExecutionContext& context) {
   locations_.resize(used_->pieces.size());
   for (std::size_t i = 0; i < locations_.size(); ++i) {
-    locations_[i] = reach_.locate(used_->piece_span(i).with(intent_), lane);
+    locations_[i] = reach_.locate(used_->piece_span(i).with(intent_), context);
   }
   abi_.location_count = locations_.size();
   abi_.locations = locations_.data();
@@ -92,12 +93,12 @@ void Argument::locate(const Lane& lane) {
   abi_.size = used_->geometry().data_size;
 }
 
-void Argument::finish(const Lane& lane) {
+void Argument::finish(const ExecutionContext& context) {
   for (std::size_t i = 0; i < used_->pieces.size(); ++i) {
-    reach_.finish(used_->piece_span(i).with(intent_), lane);
+    reach_.finish(used_->piece_span(i).with(intent_), context);
   }
   if (intent_ == TBUF_SPAN_WRITE && used_ != &slot_.placement()) {
-    transfer(*used_, slot_.placement(), lane);
+    copy_tensor(*used_, slot_.placement(), context);
   }
 }
 

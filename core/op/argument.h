@@ -22,8 +22,8 @@ struct Reach {
   std::optional<Staging> objection(const Placement& placement) const;
 
   /// `span` has its intent. `finish` follows once the op has been called.
-  tbuf_location locate(const Span& span, const Lane& lane) const;
-  void finish(const Span& span, const Lane& lane) const;
+  tbuf_location locate(const Span& span, const ExecutionContext& context) const;
+  void finish(const Span& span, const ExecutionContext& context) const;
 
   DeviceRef device;
   Mode mode;
@@ -43,11 +43,11 @@ class Argument {
   void describe(const TensorDesc& desc);
   bool is_placed() const { return used_ != nullptr; }
 
-  /// These three come in order, round the op's call. For a host op the lane is drained after the
+  /// These three come in order, round the op's call. For a host op the context is drained after the
   /// first.
-  void place(const Lane& lane);
-  void locate(const Lane& lane);
-  void finish(const Lane& lane);
+  void place(const ExecutionContext& context);
+  void locate(const ExecutionContext& context);
+  void finish(const ExecutionContext& context);
 
  private:
   std::optional<Staging> objection(const Placement& given) const;

@@ -75,8 +75,8 @@ class ConvertOp final : public OpState {
         context);
   }
 
-  std::unique_ptr<Stage> attach(const DeviceRef& device, std::int32_t tactic,
-                                Stage::Slots slots) const override;
+  std::unique_ptr<StepExecutor> attach(const DeviceRef& device, std::int32_t tactic,
+                                       StepExecutor::Slots slots) const override;
 
  private:
   Fields fields_;
@@ -87,20 +87,20 @@ class ConvertOp final : public OpState {
   CopyOptions options_;
 };
 
-class ConvertStage final : public Stage {
+class ConvertStep final : public StepExecutor {
  public:
-  ConvertStage(const ConvertOp& op, Slot& from, Slot& to) : op_(op), from_(from), to_(to) {}
+  ConvertStep(const ConvertOp& op, Slot& from, Slot& to) : op_(op), from_(from), to_(to) {}
 
-  void run(const Lane& lane) override {
+  void run(const ExecutionContext& context) override {
     const Placement& from = from_.placement();
     if (!output_ || input_shape_ != from.desc.get_shape()) {
       output_.reset();
       input_shape_ = from.desc.get_shape();
       output_ = op_.describe(from.desc).with_name(to_.name());
     }
-    const Placement& to = to_.provide(*output_, lane);
+    const Placement& to = to_.provide(*output_, context);
     const std::uint64_t before = DeviceState::bytes_staged_by_this_thread();
-    transfer(convert::Plan(from.desc, to.desc, op_.options()), from, to, op_.options(), lane);
+    copy_tensor(convert::Plan(from.desc, to.desc, op_.options()), from, to, op_.options(), context);
     if (const std::uint64_t staged = DeviceState::bytes_staged_by_this_thread() - before) {
       const bool same_device =
           from.memory().device()->shares_addresses_with(*to.memory().device()) &&
@@ -118,10 +118,10 @@ class ConvertStage final : public Stage {
   std::optional<TensorDesc> output_;
 };
 
-std::unique_ptr<Stage> ConvertOp::attach(const DeviceRef&, std::int32_t tactic,
-                                         Stage::Slots slots) const {
+std::unique_ptr<StepExecutor> ConvertOp::attach(const DeviceRef&, std::int32_t tactic,
+                                                StepExecutor::Slots slots) const {
   if (tactic != 0) refuse_tactic(name, tactic);
-  return std::make_unique<ConvertStage>(*this, *slots.inputs[0], *slots.outputs[0]);
+  return std::make_unique<ConvertStep>(*this, *slots.inputs[0], *slots.outputs[0]);
 }
 
 }  // namespace

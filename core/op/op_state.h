@@ -21,8 +21,8 @@ class OpState {
   virtual std::vector<TensorDesc> describe_outputs(const std::vector<TensorDesc>& inputs) const = 0;
 
   /// One runner's clone, which must not outlive this.
-  virtual std::unique_ptr<Stage> attach(const DeviceRef& device, std::int32_t tactic,
-                                        Stage::Slots slots) const = 0;
+  virtual std::unique_ptr<StepExecutor> attach(const DeviceRef& device, std::int32_t tactic,
+                                               StepExecutor::Slots slots) const = 0;
 
   const std::string name;
   const std::string version;

@@ -29,8 +29,8 @@ class PluginOp final : public OpState {
     return prototype_->describe_outputs(AbiTensors(inputs));
   }
 
-  std::unique_ptr<Stage> attach(const DeviceRef& device, std::int32_t tactic,
-                                Stage::Slots slots) const override {
+  std::unique_ptr<StepExecutor> attach(const DeviceRef& device, std::int32_t tactic,
+                                       StepExecutor::Slots slots) const override {
     auto context = std::make_unique<tbuf_context>(
         tbuf_context{sizeof(tbuf_context), device->backend_name().c_str(), device->uri().c_str(),
                      device->info().ordinal, device->info().native});
@@ -38,8 +38,8 @@ class PluginOp final : public OpState {
     if (tactic != 0 && !clone->call<&tbuf_op_creator::set_tactic>(tactic)) {
       refuse_tactic(name, tactic);
     }
-    return std::make_unique<PluginStage>(std::move(context), std::move(clone), device,
-                                         std::move(slots));
+    return std::make_unique<PluginStep>(std::move(context), std::move(clone), device,
+                                        std::move(slots));
   }
 
  private:

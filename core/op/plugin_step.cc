@@ -5,8 +5,8 @@
 
 namespace tbuf::detail {
 
-PluginStage::PluginStage(std::unique_ptr<tbuf_context> context, std::unique_ptr<OpInstance> clone,
-                         const DeviceRef& device, const Slots& slots)
+PluginStep::PluginStep(std::unique_ptr<tbuf_context> context, std::unique_ptr<OpInstance> clone,
+                       const DeviceRef& device, const Slots& slots)
     : reach_(Reach::of(clone->creator(), device)),
       context_(std::move(context)),
       clone_(std::move(clone)),
@@ -19,7 +19,7 @@ PluginStage::PluginStage(std::unique_ptr<tbuf_context> context, std::unique_ptr<
   for (Slot* slot : slots.outputs) add(slot, TBUF_SPAN_WRITE);
 }
 
-Home PluginStage::home_of(std::size_t argument) {
+Home PluginStep::home_of(std::size_t argument) {
   const char* uri = nullptr;
   clone_->call<&tbuf_op_creator::place_argument>(argument, &uri);
   DeviceRef device = uri != nullptr ? open_device(uri) : reach_.device;
@@ -30,7 +30,7 @@ Home PluginStage::home_of(std::size_t argument) {
   return {std::move(device), reach_.kind()};
 }
 
-bool PluginStage::shapes_changed() const {
+bool PluginStep::shapes_changed() const {
   for (std::size_t i = 0; i < input_count_; ++i) {
     const TensorDesc& given = arguments_[i].slot().placement().desc;
     if (given.get_shape() != inputs_.descs()[i].get_shape()) return true;
@@ -38,7 +38,7 @@ bool PluginStage::shapes_changed() const {
   return false;
 }
 
-void PluginStage::prepare() {
+void PluginStep::prepare() {
   workspace_desc_.reset();
   std::vector<TensorDesc> inputs;
   for (std::size_t i = 0; i < input_count_; ++i) {
@@ -68,7 +68,7 @@ void PluginStage::prepare() {
   workspace_desc_ = workspace;
 }
 
-void PluginStage::allocate_output(std::size_t index, const std::int64_t* shape) {
+void PluginStep::allocate_output(std::size_t index, const std::int64_t* shape) {
   if (index >= outputs_.size() || arguments_[input_count_ + index].is_placed()) {
     fail(ErrorCode::invalid_argument, "there is no output ", index, " that still needs a shape");
   }
@@ -84,54 +84,54 @@ void PluginStage::allocate_output(std::size_t index, const std::int64_t* shape) 
   Argument& output = arguments_[input_count_ + index];
   output.describe(described.with_shape(sizes));
   try {
-    output.place(*lane_);
-    output.locate(*lane_);
+    output.place(*running_);
+    output.locate(*running_);
   } catch (...) {
     output.describe(described);
     throw;
   }
 }
 
-tbuf_call PluginStage::make_call() {
+tbuf_call PluginStep::make_call() {
   const auto allocate = [](const tbuf_call* call, std::size_t index, const std::int64_t* shape,
                            tbuf_error* error) {
     return plugin::guard(
-        error, [&] { static_cast<PluginStage*>(call->runner)->allocate_output(index, shape); });
+        error, [&] { static_cast<PluginStep*>(call->runner)->allocate_output(index, shape); });
   };
-  const bool is_queued = reach_.mode == Reach::Mode::native && lane_->stream;
+  const bool is_queued = reach_.mode == Reach::Mode::native && running_->stream;
   return {.struct_size = sizeof(tbuf_call),
           .input_count = input_count_,
           .inputs = pointers_.data(),
           .output_count = outputs_.size(),
           .outputs = pointers_.data() + input_count_,
           .workspace_size = workspace_desc_->get_data_size(),
-          .stream = is_queued ? lane_->stream->vendor_handle() : 0,
+          .stream = is_queued ? running_->stream->vendor_handle() : 0,
           .allocate_output = allocate,
           .runner = this};
 }
 
-void PluginStage::run(const Lane& lane) {
-  lane_ = &lane;
+void PluginStep::run(const ExecutionContext& context) {
+  running_ = &context;
   if (!workspace_desc_ || shapes_changed()) {
-    lane.drain();  // The clone may replace what its earlier launches still use.
+    context.drain();  // The clone may replace what its earlier launches still use.
     prepare();
   }
   for (std::size_t i = 0; i < arguments_.size(); ++i) {
     const TensorDesc& desc =
         i < input_count_ ? inputs_.descs()[i] : outputs_.descs()[i - input_count_];
     arguments_[i].describe(desc);
-    if (!desc.is_dynamic()) arguments_[i].place(lane);
+    if (!desc.is_dynamic()) arguments_[i].place(context);
   }
-  if (reach_.mode != Reach::Mode::native) lane.drain();
+  if (reach_.mode != Reach::Mode::native) context.drain();
   for (Argument& argument : arguments_) {
-    if (argument.is_placed()) argument.locate(lane);
+    if (argument.is_placed()) argument.locate(context);
   }
 
   tbuf_call call = make_call();
   if (call.workspace_size > 0) {
     const Placement& space =
-        workspace_.hold(*workspace_desc_, {reach_.device, reach_.kind()}, lane);
-    call.workspace = reach_.locate(space.piece_span(0).with(TBUF_SPAN_WRITE), lane);
+        workspace_.hold(*workspace_desc_, {reach_.device, reach_.kind()}, context);
+    call.workspace = reach_.locate(space.piece_span(0).with(TBUF_SPAN_WRITE), context);
   }
   clone_->call<&tbuf_op_creator::enqueue>(&call);
 
@@ -140,7 +140,7 @@ void PluginStage::run(const Lane& lane) {
       fail(ErrorCode::device, "op ", quote(clone_->creator().name),
            " did not call allocate_output ", "for ", quote(argument.slot().name()));
     }
-    argument.finish(lane);
+    argument.finish(context);
   }
 }
 

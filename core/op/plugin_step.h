@@ -9,12 +9,12 @@
 namespace tbuf::detail {
 
 /// Takes a clone through its life cycle: shapes, workspace, and each call.
-class PluginStage final : public Stage {
+class PluginStep final : public StepExecutor {
  public:
-  PluginStage(std::unique_ptr<tbuf_context> context, std::unique_ptr<OpInstance> clone,
-              const DeviceRef& device, const Slots& slots);
+  PluginStep(std::unique_ptr<tbuf_context> context, std::unique_ptr<OpInstance> clone,
+             const DeviceRef& device, const Slots& slots);
 
-  void run(const Lane& lane) override;
+  void run(const ExecutionContext& context) override;
 
  private:
   Home home_of(std::size_t argument);
@@ -36,7 +36,7 @@ class PluginStage final : public Stage {
   AbiTensors outputs_;
   std::optional<TensorDesc> workspace_desc_;
 
-  const Lane* lane_ = nullptr;  // The running job's.
+  const ExecutionContext* running_ = nullptr;  // The running job's.
 };
 
 }  // namespace tbuf::detail

@@ -15,10 +15,10 @@ struct Home {
 /// Memory that a runner keeps from job to job, and that only grows.
 class Scratch {
  public:
-  /// `lane` comes after all that used the memory so far.
-  const Placement& hold(const TensorDesc& desc, const Home& home, const Lane& lane) {
+  /// `context` comes after all that used the memory so far.
+  const Placement& hold(const TensorDesc& desc, const Home& home, const ExecutionContext& context) {
     if (placement_ && desc.get_storage_size() > placement_->memory().record().size) {
-      lane.drain();
+      context.drain();
       placement_.reset();
     }
     if (!placement_) placement_ = Placement::allocate(desc, home.device, home.kind);

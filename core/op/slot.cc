@@ -39,12 +39,12 @@ void Slot::bind(const BoundBuffer& binding) {
 
 void Slot::watch_syncs() const {
   for (const auto& [memory, offset] : placement_->pieces) {
-    if (memory->kind() == MemoryKind::shared) memory->sync_log().count_in(redundant_syncs_);
+    if (memory->kind() == MemoryKind::shared) memory->redundant_syncs().count_in(redundant_syncs_);
   }
 }
 
-const Placement& Slot::provide(const TensorDesc& desc, const Lane& lane) {
-  if (binding_ == nullptr) return *(placement_ = &scratch_.hold(desc, home(), lane));
+const Placement& Slot::provide(const TensorDesc& desc, const ExecutionContext& context) {
+  if (binding_ == nullptr) return *(placement_ = &scratch_.hold(desc, home(), context));
 
   const TensorDesc& promised = binding_->placement.desc;
   const auto agrees = [](auto size, auto wanted) { return size == wanted || wanted == -1; };
@@ -56,7 +56,7 @@ const Placement& Slot::provide(const TensorDesc& desc, const Lane& lane) {
   if (binding_->sized_by_job == nullptr) return *placement_;
 
   // New memory each time, so that views and queued copies of the last result stay whole.
-  lane.drain();
+  context.drain();
   Placement& own = BufferState::of(*binding_->sized_by_job).placement;
   own =
       Placement::allocate(promised.with_shape(desc.get_shape()), home().device, MemoryKind::shared);

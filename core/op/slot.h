@@ -31,7 +31,7 @@ class Slot {
   bool is_callers() const { return binding_ != nullptr; }
 
   /// Where the stage that makes it is to write it.
-  const Placement& provide(const TensorDesc& desc, const Lane& lane);
+  const Placement& provide(const TensorDesc& desc, const ExecutionContext& context);
   /// Where later stages read it.
   const Placement& placement() const { return *placement_; }
 

@@ -5,19 +5,19 @@
 namespace tbuf::detail {
 
 /// One step of a pipeline, on one runner. Only one job at a time runs it.
-class Stage {
+class StepExecutor {
  public:
   struct Slots {
     std::vector<Slot*> inputs;
     std::vector<Slot*> outputs;
   };
 
-  Stage() = default;
-  Stage(const Stage&) = delete;
-  Stage& operator=(const Stage&) = delete;
-  virtual ~Stage() = default;
+  StepExecutor() = default;
+  StepExecutor(const StepExecutor&) = delete;
+  StepExecutor& operator=(const StepExecutor&) = delete;
+  virtual ~StepExecutor() = default;
 
-  virtual void run(const Lane& lane) = 0;
+  virtual void run(const ExecutionContext& context) = 0;
 };
 
 }  // namespace tbuf::detail

@@ -32,7 +32,7 @@ bool fills_in(const std::vector<std::int64_t>& shape, const TensorDesc& declared
 }  // namespace
 
 struct BufferManager::State {
-  struct Place {
+  struct BindingIndex {
     bool is_input;
     std::size_t index;
   };
@@ -44,7 +44,7 @@ struct BufferManager::State {
     /// Why the runner gives no outputs for the inputs' shapes, while they are set one by one.
     std::optional<Error> refusal{};
 
-    BindingGroup& of(Place place) { return place.is_input ? inputs : outputs; }
+    BindingGroup& of(BindingIndex place) { return place.is_input ? inputs : outputs; }
   };
 
   State(const std::vector<TensorDesc>& inputs, const std::vector<TensorDesc>& outputs,
@@ -57,13 +57,13 @@ struct BufferManager::State {
     list_addresses();
   }
 
-  void add(const TensorDesc& desc, Place place) {
+  void add(const TensorDesc& desc, BindingIndex place) {
     if (!places.emplace(names.emplace_back(desc.get_name()), place).second) {
       fail(ErrorCode::invalid_argument, "two bindings are named ", quote(desc.get_name()));
     }
   }
 
-  Place find(std::string_view name) const {
+  BindingIndex find(std::string_view name) const {
     const auto found = places.find(name);
     if (found == places.end()) {
       fail(ErrorCode::invalid_argument, "there is no binding ", quote(name), "; the bindings are ",
@@ -88,7 +88,7 @@ struct BufferManager::State {
   }
 
   const Binding& sized(std::string_view name) {
-    const Place place = find(name);
+    const BindingIndex place = find(name);
     return sized(groups.of(place).bindings()[place.index]);
   }
 
@@ -137,7 +137,7 @@ struct BufferManager::State {
   Groups groups;
   const Runner* runner = nullptr;
   std::vector<std::string> names;
-  std::map<std::string, Place, std::less<>> places;
+  std::map<std::string, BindingIndex, std::less<>> places;
   std::vector<void*> addresses;
   std::optional<Error> address_failure;
 };
@@ -193,7 +193,7 @@ const std::vector<TensorBuffer*>& BufferManager::get_outputs() const {
 }
 
 void BufferManager::set_shape(std::string_view name, const std::vector<std::int64_t>& shape) {
-  const State::Place place = state_->find(name);
+  const State::BindingIndex place = state_->find(name);
   const Binding& binding = state_->groups.of(place).bindings()[place.index];
   if (!fills_in(shape, binding.declared)) {
     fail(ErrorCode::invalid_argument, "the binding ", binding.declared.to_string(),
@@ -211,7 +211,7 @@ void BufferManager::set_shape(std::string_view name, const std::vector<std::int6
 }
 
 void BufferManager::set_binding(std::string_view name, TensorBuffer* foreign) {
-  const State::Place place = state_->find(name);
+  const State::BindingIndex place = state_->find(name);
   State::Groups next = state_->groups;
   next.of(place).set_foreign(place.index, foreign);
   state_->commit(std::move(next));

@@ -7,7 +7,7 @@
 namespace tbuf::detail {
 namespace {
 
-Lane lane_on(const DeviceRef& device) {
+ExecutionContext context_on(const DeviceRef& device) {
   const bool has_streams = device->backend().open_stream != nullptr;
   return {true, has_streams ? std::make_shared<NativeStream>(device, nullptr) : nullptr};
 }
@@ -15,10 +15,10 @@ Lane lane_on(const DeviceRef& device) {
 }  // namespace
 
 Executor::Executor(const Graph& graph, const DeviceRef& device)
-    : graph_(graph), device_(device), own_lane_(lane_on(device)) {
+    : graph_(graph), device_(device), own_context_(context_on(device)) {
   for (const TensorDesc& tensor : graph.tensors) slots_.emplace_back(tensor.get_name(), device);
   for (const Graph::Step& step : graph.steps) {
-    Stage::Slots slots;
+    StepExecutor::Slots slots;
     for (const std::size_t tensor : step.inputs) slots.inputs.push_back(&slots_[tensor]);
     for (const std::size_t tensor : step.outputs) slots.outputs.push_back(&slots_[tensor]);
     stages_.push_back(
@@ -27,33 +27,33 @@ Executor::Executor(const Graph& graph, const DeviceRef& device)
   }
 }
 
-void Executor::run(std::span<const BoundBuffer> bindings, const Lane& lane) {
+void Executor::run(std::span<const BoundBuffer> bindings, const ExecutionContext& context) {
   auto binding = bindings.begin();
   for (const std::size_t tensor : graph_.inputs) slots_[tensor].bind(*binding++);
   for (const std::size_t tensor : graph_.outputs) slots_[tensor].bind(*binding++);
   jobs_.add(1);
   const trace::Slice slice("job", "job", "", *device_, 0);
-  if (lane.queues_on(*device_)) return run_stages(lane);
+  if (context.queues_on(*device_)) return run_stages(context);
 
-  lane.drain();
+  context.drain();
   try {
-    run_stages(own_lane_);
+    run_stages(own_context_);
   } catch (...) {
     // Some steps may be queued already, and their memory must outlive them.
     tbuf_error ignored;
-    plugin::guard(&ignored, [&] { own_lane_.drain(); });
+    plugin::guard(&ignored, [&] { own_context_.drain(); });
     throw;
   }
-  own_lane_.drain();
+  own_context_.drain();
 }
 
-void Executor::run_stages(const Lane& lane) {
+void Executor::run_stages(const ExecutionContext& context) {
   for (std::size_t i = 0; i < stages_.size(); ++i) {
     const Graph::Step& step = graph_.steps[i];
     const std::string_view output =
         step.outputs.empty() ? std::string_view() : slots_[step.outputs[0]].name();
     const trace::Slice slice("op", step.op.name(), output, *device_, 0);
-    stages_[i]->run(lane);
+    stages_[i]->run(context);
   }
 }
 

@@ -13,9 +13,9 @@ class Executor {
   /// Borrows the graph.
   Executor(const Graph& graph, const DeviceRef& device);
 
-  /// Takes the inputs, then the outputs. The job is only queued if `lane` is a stream of this
+  /// Takes the inputs, then the outputs. The job is only queued if `context` is a stream of this
   /// device, and is otherwise complete when this returns or throws.
-  void run(std::span<const BoundBuffer> bindings, const Lane& lane);
+  void run(std::span<const BoundBuffer> bindings, const ExecutionContext& context);
 
   /// The device for the runner's own buffer of this tensor.
   DeviceRef device_of(std::size_t tensor) const { return slots_[tensor].home().device; }
@@ -24,13 +24,13 @@ class Executor {
   RunnerStatistics statistics() const;
 
  private:
-  void run_stages(const Lane& lane);
+  void run_stages(const ExecutionContext& context);
 
   const Graph& graph_;
   const DeviceRef device_;
-  const Lane own_lane_;  // Outlives the clones, which may keep its stream.
+  const ExecutionContext own_context_;  // Outlives the clones, which may keep its stream.
   std::deque<Slot> slots_;
-  std::vector<std::unique_ptr<Stage>> stages_;
+  std::vector<std::unique_ptr<StepExecutor>> stages_;
   Counter jobs_;
 };
 

@@ -83,9 +83,8 @@ std::pair<std::uint32_t, int> Runner::execute_async(const std::vector<TensorBuff
   const std::uint32_t id = state_->jobs.next_id();
   detail::WorkRef job = queue.submit(
       concat("job ", id), std::move(uses),
-      [&executor = state_->executor, held = std::move(held)](const detail::Lane& lane) {
-        executor.run(held, lane);
-      },
+      [&executor = state_->executor, held = std::move(held)](
+          const detail::ExecutionContext& context) { executor.run(held, context); },
       std::move(first));
   for (const detail::BoundBuffer& binding : bound.all()) {
     if (binding.sized_by_job != nullptr) {

@@ -15,10 +15,12 @@ std::uint64_t next_queue_id() {
   return ++count;
 }
 
-/// Has the lane wait for the dependencies. Throws if it cannot, or if what feeds the work failed.
-void take_turn(const Work& work, const std::vector<WorkRef>& dependencies, const Lane& lane) {
+/// Has the context wait for the dependencies. Throws if it cannot, or if what feeds the work
+/// failed.
+void take_turn(const Work& work, const std::vector<WorkRef>& dependencies,
+               const ExecutionContext& context) {
   for (const WorkRef& earlier : dependencies) {
-    if (!lane.stream || !earlier->precede(*lane.stream)) earlier->wait_or_throw();
+    if (!context.stream || !earlier->precede(*context.stream)) earlier->wait_or_throw();
     if (earlier->has_failed()) timeline::spread_failures();
   }
   if (work.has_failed()) std::rethrow_exception(work.error());
@@ -77,9 +79,9 @@ WorkRef Queue::submit(std::string label, std::vector<Use> uses, Body body,
     run_on_vendor_stream(work, body, dependencies);
   } else {
     worker_->push(work, [&self = *work, first = std::move(dependencies), body = std::move(body)] {
-      const Lane lane{.device_side = true};
-      take_turn(self, first, lane);
-      body(lane);
+      const ExecutionContext context{.device_side = true};
+      take_turn(self, first, context);
+      body(context);
     });
   }
   clock_ = std::move(clock);
@@ -90,9 +92,9 @@ WorkRef Queue::submit(std::string label, std::vector<Use> uses, Body body,
 void Queue::run_on_vendor_stream(const WorkRef& work, const Body& body,
                                  const std::vector<WorkRef>& dependencies) {
   try {
-    const Lane lane{.device_side = true, .stream = native_};
-    take_turn(*work, dependencies, lane);
-    body(lane);
+    const ExecutionContext context{.device_side = true, .stream = native_};
+    take_turn(*work, dependencies, context);
+    body(context);
     work->record_event(device_, *native_);
   } catch (...) {
     // Some steps may be queued already, and their memory must outlive them.

@@ -10,7 +10,7 @@ namespace tbuf::detail {
 /// What a Stream is: work in order, on a vendor's stream or on a thread. Thread-safe.
 class Queue {
  public:
-  using Body = std::function<void(const Lane&)>;
+  using Body = std::function<void(const ExecutionContext&)>;
 
   /// With no `native` stream, it runs work on a thread of its own.
   Queue(DeviceRef device, std::shared_ptr<NativeStream> native);

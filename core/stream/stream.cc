@@ -48,7 +48,7 @@ std::uintptr_t Stream::native_handle() const {
 Event Stream::record() const { return Internals::handle(queue_->mark()); }
 
 void Stream::wait(const Event& event) const {
-  queue_->submit("a wait", {}, [](const detail::Lane&) {}, {Internals::of(event)});
+  queue_->submit("a wait", {}, [](const detail::ExecutionContext&) {}, {Internals::of(event)});
 }
 
 void Stream::synchronize() const { record().synchronize(); }

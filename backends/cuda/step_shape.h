@@ -10,14 +10,14 @@
 namespace tbuf::cuda {
 
 /// The step's box, from which a kernel takes its inner axes.
-class Box {
+class StepShape {
  public:
   struct Axis {
     std::int64_t size = 1, from = 0, to = 0;  // Strides in elements.
     std::int32_t channel = 0;
   };
 
-  Box(const tbuf_conversion& step, int channel_axis, Address to, Address from)
+  StepShape(const tbuf_conversion& step, int channel_axis, Address to, Address from)
       : rank_(step.rank),
         from_{from, step.from.offset, convert::width_of(step.from_dtype)},
         to_{to, step.to.offset, convert::width_of(step.to_dtype)} {
