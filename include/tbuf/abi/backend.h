@@ -59,6 +59,12 @@ typedef struct tbuf_device_info {
    * say): they share addresses, and each accepts the other's memory. */
   const void* domain;
   uint64_t native; /* The vendor's handle for the device, such as an xrt::device*, or 0. */
+
+  /* Since release 2. */
+
+  /* How many freed bytes the core keeps for reuse, unless the URI says with `pool`. A backend whose
+   * allocations are slow sets this, and needs no cache of its own. It arrives as 0. */
+  uint64_t pool_size;
 } tbuf_device_info;
 
 /* ---- Memory ---- */
@@ -73,8 +79,17 @@ enum {
   TBUF_MEMORY_READ_ONLY = 1 << 3 /* An import that may not be written. The core refuses writes. */
 };
 
-/* One allocation or import. The core owns the struct, sets `device` and `size`, and zeroes the
- * rest for the backend to fill. It does not move until `release`. */
+/* Names the object that holds some memory, so that the core orders the work on two imports of it.
+ * The core compares host pointers and device addresses by itself, and names an imported descriptor
+ * by its inode. It never grows. */
+typedef struct tbuf_identity {
+  uint64_t issuer; /* A file's st_dev, or the device's `domain` for a vendor's handle. */
+  uint64_t object; /* A file's st_ino, or the handle. With 0, the memory has no identity. */
+  uint64_t offset; /* Where the memory begins in that object. */
+} tbuf_identity;
+
+/* One allocation or import. The core owns the struct, sets `device`, `size` and `sync_granularity`,
+ * and zeroes the rest for the backend to fill. It does not move until `release`. */
 typedef struct tbuf_memory {
   size_t struct_size;
   void* device;
@@ -86,6 +101,11 @@ typedef struct tbuf_memory {
   void* state;            /* The backend's own. NULL for a raw address that it did not import. */
   uint64_t native;        /* What an op hands to the vendor's API: a CUdeviceptr, an xrt::bo*. */
   uint64_t native_offset; /* Where this memory begins in that object. */
+
+  /* Since release 2. */
+
+  tbuf_identity identity;
+  uint64_t sync_granularity; /* How far `sync` may widen a range. It arrives as the device's. */
 } tbuf_memory;
 
 typedef struct tbuf_allocation {
@@ -119,6 +139,17 @@ enum {
   TBUF_SPAN_SPARSE = 1 << 2 /* It may cover bytes that nothing wrote, such as a row's padding. */
 };
 
+/* Runs of bytes at regular distances, such as the rows of a pitched picture. Run (i0, i1, ...)
+ * begins i0 * strides[0] + i1 * strides[1] + ... bytes after the first. The runs ascend in that
+ * order, with the last index the fastest, and do not overlap. region.h visits them. */
+typedef struct tbuf_region {
+  size_t struct_size;
+  uint64_t run_size;
+  uint32_t rank; /* At least 1. */
+  uint64_t counts[TBUF_MAX_RANK];
+  uint64_t strides[TBUF_MAX_RANK];
+} tbuf_region;
+
 typedef struct tbuf_span {
   size_t struct_size;
   const tbuf_memory* memory;
@@ -127,6 +158,12 @@ typedef struct tbuf_span {
   uint32_t flags;
   const char* name;       /* For reports: the tensor through which the caller reached it, */
   uint64_t tensor_offset; /* and where the span begins in that tensor. */
+
+  /* Since release 2. */
+
+  /* If set, the span is only these runs: the first begins at `offset`, and the last ends `size`
+   * bytes later. It is NULL except where the slots for regions, below, say otherwise. */
+  const tbuf_region* region;
 } tbuf_span;
 
 typedef int32_t tbuf_direction;
@@ -220,6 +257,32 @@ typedef struct tbuf_backend {
   tbuf_status (*end_use)(void* device, const tbuf_span* span, const char* work, tbuf_error* error);
   /* A scope or a copy is done with a span that it fetched, by `sync`, only to read. */
   void (*finish_read)(void* device, const tbuf_span* span);
+
+  /* Since release 2. */
+
+  /* Optional slots for regions. Each is the slot of the shorter name, for spans that have a
+   * `region`, and must leave the bytes between the runs as they are. Without one, or on
+   * TBUF_UNSUPPORTED, the core calls the shorter one, for several runs at once where that is safe.
+   * A backend that has `sync_region` gets regions in the four slots for simulation too. */
+
+  tbuf_status (*sync_region)(void* device, const tbuf_span* span, tbuf_direction direction,
+                             void* stream, tbuf_error* error);
+  tbuf_status (*prepare_write_region)(void* device, const tbuf_span* span, tbuf_error* error);
+  /* The host's side has the same runs, at `host_strides`. They too ascend and do not overlap. */
+  tbuf_status (*read_region)(void* device, const tbuf_span* from, void* to,
+                             const uint64_t* host_strides, void* stream, tbuf_error* error);
+  tbuf_status (*write_region)(void* device, const tbuf_span* to, const void* from,
+                              const uint64_t* host_strides, void* stream, tbuf_error* error);
+  /* The two regions differ only in their strides. */
+  tbuf_status (*copy_region)(void* device, const tbuf_span* to, const tbuf_span* from, void* stream,
+                             tbuf_error* error);
+
+  /* Optional holds: both or neither. They let a stream that others queue on wait for the host. */
+
+  /* Returns at once. What is queued on the stream from now on waits until the hold is released. */
+  tbuf_status (*hold_stream)(void* device, void* stream, void** hold, tbuf_error* error);
+  /* Comes once for each hold, in any order, and before its stream closes. It must not block. */
+  void (*release_hold)(void* device, void* hold);
 } tbuf_backend;
 
 /* The one symbol of libtbuf_backend_NAME.so. The table must live for ever. */

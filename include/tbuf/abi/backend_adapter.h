@@ -16,8 +16,9 @@
 //   TBUF_EXPORT_BACKEND(MyDevice)
 //
 // A public member that is named after an optional slot of backend.h fills that slot. Members
-// throw tbuf::Error to fail; `copy`, `fill` and `convert` may return false to decline. Where a
-// slot has a stream, a class that has streams takes it as a last `void*` parameter.
+// throw tbuf::Error to fail; `copy`, `fill`, `convert` and those for regions may return false to
+// decline. Where a slot has a stream, a class that has streams takes it as a last `void*`
+// parameter. `hold_stream` takes only that, and returns the hold.
 #pragma once
 
 #include <algorithm>
@@ -26,6 +27,7 @@
 
 #include "tbuf/abi/backend.h"
 #include "tbuf/abi/failure.h"
+#include "tbuf/abi/region.h"
 #include "tbuf/abi/uri.h"
 
 namespace tbuf::plugin {
@@ -143,6 +145,54 @@ struct BackendSlots {
     }
   }
 
+  static void add_regions(tbuf_backend& table) {
+    if constexpr (requires { &Impl::sync_region; }) {
+      table.sync_region = [](void* device, auto span, auto direction, void* stream, auto error) {
+        return guard(
+            error, [&] { return on_stream<&Impl::sync_region>(device, stream, *span, direction); });
+      };
+    }
+    if constexpr (requires { &Impl::prepare_write_region; }) {
+      table.prepare_write_region = [](void* device, auto span, tbuf_error* error) {
+        return guard(error, [&] { return self(device).prepare_write_region(*span); });
+      };
+    }
+    if constexpr (requires { &Impl::read_region; }) {
+      table.read_region = [](void* device, auto from, auto to, auto strides, void* stream,
+                             auto error) {
+        return guard(error, [&] {
+          return on_stream<&Impl::read_region>(device, stream, *from, to, strides);
+        });
+      };
+    }
+    if constexpr (requires { &Impl::write_region; }) {
+      table.write_region = [](void* device, auto to, auto from, auto strides, void* stream,
+                              auto error) {
+        return guard(error, [&] {
+          return on_stream<&Impl::write_region>(device, stream, *to, from, strides);
+        });
+      };
+    }
+    if constexpr (requires { &Impl::copy_region; }) {
+      table.copy_region = [](void* device, auto to, auto from, void* stream, tbuf_error* error) {
+        return guard(error,
+                     [&] { return on_stream<&Impl::copy_region>(device, stream, *to, *from); });
+      };
+    }
+  }
+
+  static void add_holds(tbuf_backend& table) {
+    if constexpr (requires { &Impl::hold_stream; }) {
+      table.hold_stream = [](void* device, void* stream, void** hold, tbuf_error* error) {
+        return guard(error, [&] { *hold = self(device).hold_stream(stream); });
+      };
+      table.release_hold = [](void* device, void* hold) {
+        tbuf_error ignored;
+        guard(&ignored, [&] { self(device).release_hold(hold); });
+      };
+    }
+  }
+
   static void add_streams(tbuf_backend& table) {
     table.open_stream = [](void* device, auto adopted, void** stream, auto native, auto error) {
       return guard(error, [&] { *stream = self(device).open_stream(adopted, *native); });
@@ -197,7 +247,9 @@ struct BackendSlots {
     add_required(table);
     add_memory(table);
     add_work(table);
+    add_regions(table);
     if constexpr (has_streams) add_streams(table);
+    add_holds(table);
     add_simulation(table);
     return table;
   }
