@@ -94,4 +94,11 @@ Fields desc_to_fields(const TensorDesc& desc) {
   return fields;
 }
 
+void require_dense_input(const TensorDesc& input) {
+  if (!input.is_dense()) {
+    fail(ErrorCode::invalid_argument, "declare the input ", input.to_string(),
+         " with no strides; its buffer may have any");
+  }
+}
+
 }  // namespace tbuf::detail

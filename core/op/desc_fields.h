@@ -19,4 +19,7 @@ Quantization quantization_in(const plugin::FieldReader& fields);
 TensorDesc desc_from_fields(const Fields& fields);
 Fields desc_to_fields(const TensorDesc& desc);
 
+/// Throws if a pipeline's input is declared with strides, which only its buffer may have.
+void require_dense_input(const TensorDesc& input);
+
 }  // namespace tbuf::detail

@@ -1,11 +1,14 @@
 #pragma once
 
-#include "core/op/step_executor.h"
+#include <string>
+#include <string_view>
+#include <vector>
+
 #include "tbuf/run/op.h"
 
 namespace tbuf::detail {
 
-/// What lies behind an Op: the built-in `convert`, or a plugin's creators. Thread-safe.
+/// What lies behind an Op: a ConvertOp or a PluginOp. Thread-safe.
 class OpState {
  public:
   static const OpState& of(const Op& op) { return *op.state_; }
@@ -20,18 +23,11 @@ class OpState {
   virtual std::vector<TensorDesc> describe_inputs() const { return {}; }
   virtual std::vector<TensorDesc> describe_outputs(const std::vector<TensorDesc>& inputs) const = 0;
 
-  /// One runner's clone, which must not outlive this.
-  virtual std::unique_ptr<StepExecutor> attach(const DeviceRef& device, std::int32_t tactic,
-                                               StepExecutor::Slots slots) const = 0;
+  /// Throws the error of an op that has only its default tactic.
+  [[noreturn]] void refuse_tactic(std::int32_t tactic) const;
 
   const std::string name;
   const std::string version;
 };
-
-std::shared_ptr<OpState> make_convert_op(const Fields& fields, const std::string& version);
-std::shared_ptr<OpState> make_plugin_op(const std::string& name, const Fields& fields,
-                                        const std::string& version);
-
-[[noreturn]] void refuse_tactic(std::string_view op, std::int32_t tactic);
 
 }  // namespace tbuf::detail

@@ -5,7 +5,6 @@
 #include "core/io/atomic_file.h"
 #include "core/op/desc_fields.h"
 #include "core/op/fields_json.h"
-#include "core/op/graph.h"
 
 namespace tbuf {
 namespace {

@@ -2,7 +2,8 @@
 
 #include "core/base/failure_context.h"
 #include "core/diagnostics/trace.h"
-#include "core/op/op_state.h"
+#include "core/runner/convert_step.h"
+#include "core/runner/plugin_step.h"
 
 namespace tbuf::detail {
 namespace {
@@ -16,28 +17,36 @@ ExecutionContext context_on(const DeviceRef& device) {
 
 Executor::Executor(const Graph& graph, const DeviceRef& device)
     : graph_(graph), device_(device), own_context_(context_on(device)) {
-  for (const TensorDesc& tensor : graph.tensors) slots_.emplace_back(tensor.get_name(), device);
+  for (const TensorDesc& desc : graph.tensors) tensors_.emplace_back(desc.get_name(), device);
   for (const Graph::Step& step : graph.steps) {
-    StepExecutor::Slots slots;
-    for (const std::size_t tensor : step.inputs) slots.inputs.push_back(&slots_[tensor]);
-    for (const std::size_t tensor : step.outputs) slots.outputs.push_back(&slots_[tensor]);
-    stages_.push_back(
-        with_context([&] { return OpState::of(step.op).attach(device, step.tactic, slots); },
-                     [&] { return concat("step ", stages_.size() + 1); }));
+    steps_.push_back(with_context([&] { return make_step(step); },
+                                  [&] { return concat("step ", steps_.size() + 1); }));
   }
 }
 
-void Executor::run(std::span<const BoundBuffer> bindings, const ExecutionContext& context) {
-  auto binding = bindings.begin();
-  for (const std::size_t tensor : graph_.inputs) slots_[tensor].bind(*binding++);
-  for (const std::size_t tensor : graph_.outputs) slots_[tensor].bind(*binding++);
+std::unique_ptr<StepExecutor> Executor::make_step(const Graph::Step& step) {
+  StepExecutor::Tensors tensors;
+  for (const std::size_t index : step.inputs) tensors.inputs.push_back(&tensors_[index]);
+  for (const std::size_t index : step.outputs) tensors.outputs.push_back(&tensors_[index]);
+  const OpState& op = OpState::of(step.op);
+  if (const auto* convert = dynamic_cast<const ConvertOp*>(&op)) {
+    return std::make_unique<ConvertStep>(*convert, step.tactic, tensors);
+  }
+  return std::make_unique<PluginStep>(dynamic_cast<const PluginOp&>(op), step.tactic, tensors,
+                                      device_);
+}
+
+void Executor::run(std::span<const Placement> buffers, const ExecutionContext& context) {
+  auto buffer = buffers.begin();
+  for (const std::size_t index : graph_.inputs) tensors_[index].bind(*buffer++);
+  for (const std::size_t index : graph_.outputs) tensors_[index].bind(*buffer++);
   jobs_.add(1);
   const trace::Slice slice("job", "job", "", *device_, 0);
-  if (context.queues_on(*device_)) return run_stages(context);
+  if (context.queues_on(*device_)) return run_steps(context);
 
   context.drain();
   try {
-    run_stages(own_context_);
+    run_steps(own_context_);
   } catch (...) {
     // Some steps may be queued already, and their memory must outlive them.
     tbuf_error ignored;
@@ -47,20 +56,20 @@ void Executor::run(std::span<const BoundBuffer> bindings, const ExecutionContext
   own_context_.drain();
 }
 
-void Executor::run_stages(const ExecutionContext& context) {
-  for (std::size_t i = 0; i < stages_.size(); ++i) {
+void Executor::run_steps(const ExecutionContext& context) {
+  for (std::size_t i = 0; i < steps_.size(); ++i) {
     const Graph::Step& step = graph_.steps[i];
     const std::string_view output =
-        step.outputs.empty() ? std::string_view() : slots_[step.outputs[0]].name();
+        step.outputs.empty() ? std::string_view() : tensors_[step.outputs[0]].name();
     const trace::Slice slice("op", step.op.name(), output, *device_, 0);
-    stages_[i]->run(context);
+    steps_[i]->run(context);
   }
 }
 
 RunnerStatistics Executor::statistics() const {
   RunnerStatistics all{.jobs = jobs_.get()};
-  for (const Slot& slot : slots_) {
-    all.bytes_staged += all.tensors.emplace_back(slot.statistics()).bytes_staged;
+  for (const StepTensor& tensor : tensors_) {
+    all.bytes_staged += all.tensors.emplace_back(tensor.statistics()).bytes_staged;
   }
   return all;
 }

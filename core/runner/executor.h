@@ -1,36 +1,38 @@
 #pragma once
 
 #include <deque>
+#include <span>
 
-#include "core/op/graph.h"
-#include "core/op/step_executor.h"
+#include "core/runner/graph.h"
+#include "core/runner/step_executor.h"
 
 namespace tbuf::detail {
 
-/// A graph's stages on one device, and the tensors between them. It runs one job at a time.
+/// A graph's steps on one device, and the tensors between them. It runs one job at a time.
 class Executor {
  public:
-  /// Borrows the graph.
+  /// The graph must outlive it.
   Executor(const Graph& graph, const DeviceRef& device);
 
   /// Takes the inputs, then the outputs. The job is only queued if `context` is a stream of this
   /// device, and is otherwise complete when this returns or throws.
-  void run(std::span<const BoundBuffer> bindings, const ExecutionContext& context);
+  void run(std::span<const Placement> buffers, const ExecutionContext& context);
 
-  /// The device for the runner's own buffer of this tensor.
-  DeviceRef device_of(std::size_t tensor) const { return slots_[tensor].home().device; }
+  /// `index` counts the graph's tensors.
+  StepTensor& tensor(std::size_t index) { return tensors_[index]; }
 
-  /// From any thread.
+  /// Any thread may call this while a job runs.
   RunnerStatistics statistics() const;
 
  private:
-  void run_stages(const ExecutionContext& context);
+  std::unique_ptr<StepExecutor> make_step(const Graph::Step& step);
+  void run_steps(const ExecutionContext& context);
 
   const Graph& graph_;
   const DeviceRef device_;
-  const ExecutionContext own_context_;  // Outlives the clones, which may keep its stream.
-  std::deque<Slot> slots_;
-  std::vector<std::unique_ptr<StepExecutor>> stages_;
+  const ExecutionContext own_context_;  // It outlives the clones, which may keep its stream.
+  std::deque<StepTensor> tensors_;
+  std::vector<std::unique_ptr<StepExecutor>> steps_;
   Counter jobs_;
 };
 

@@ -1,13 +1,14 @@
 #include "tbuf/run/runner.h"
 
+#include <mutex>
+
 #include "core/base/text.h"
-#include "core/buffer/buffer_state.h"
-#include "core/runner/binder.h"
+#include "core/runner/io_binding.h"
+#include "core/runner/jobs.h"
 #include "core/stream/queue.h"
 
 namespace tbuf {
 
-using detail::Binder;
 using detail::Internals;
 using detail::Placement;
 
@@ -20,9 +21,8 @@ struct Runner::State {
   detail::Jobs jobs;
   detail::Queue queue{Internals::of(device), nullptr};
 
-  std::mutex mutex;  // Guards these two, and keeps jobs in one order.
-  detail::Ports ports{graph, executor};
-  Binder binder{ports, jobs};
+  std::mutex mutex;  // Guards the binding, and keeps jobs in one order.
+  detail::IoBinding binding{graph, executor};
 };
 
 std::unique_ptr<Runner> Runner::create(const Pipeline& pipeline, const Device& device) {
@@ -35,44 +35,44 @@ Runner::~Runner() { state_->jobs.finish(); }
 Device Runner::get_device() const { return state_->device; }
 
 const std::vector<const TensorDesc*>& Runner::get_input_tensors() const {
-  return state_->ports.input_descs();
+  return state_->binding.input_descs();
 }
 
 const std::vector<const TensorDesc*>& Runner::get_output_tensors() const {
-  return state_->ports.output_descs();
+  return state_->binding.output_descs();
 }
 
 std::vector<TensorDesc> Runner::describe_outputs(const std::vector<TensorDesc>& inputs) const {
-  return state_->ports.describe_outputs(inputs);
+  return state_->binding.describe_outputs(inputs);
 }
 
 const std::vector<TensorBuffer*>& Runner::get_inputs() {
   const std::scoped_lock lock(state_->mutex);
-  return state_->ports.own_inputs();
+  return state_->binding.own_inputs();
 }
 
 const std::vector<TensorBuffer*>& Runner::get_outputs() {
   const std::scoped_lock lock(state_->mutex);
-  return state_->ports.own_outputs();
+  return state_->binding.own_outputs();
 }
 
 void Runner::set_input_shape(const std::string& name, const std::vector<std::int64_t>& shape) {
   const std::scoped_lock lock(state_->mutex);
   state_->jobs.finish();
-  state_->ports.set_input_shape(name, shape);
+  state_->binding.set_input_shape(name, shape);
 }
 
 std::pair<std::uint32_t, int> Runner::execute_async(const std::vector<TensorBuffer*>& inputs,
                                                     const std::vector<TensorBuffer*>& outputs,
                                                     const std::optional<Stream>& stream) {
   const std::scoped_lock lock(state_->mutex);
-  const Binder::Bound bound(state_->binder, inputs, outputs);
+  const auto bound = state_->binding.bind(inputs, outputs);
   std::vector<detail::Use> uses;
-  bound.for_each([&](const Placement& buffer, auto intent) { buffer.add_uses(uses, intent); });
-  std::vector<detail::BoundBuffer> held;
-  for (const auto& [buffer, sized_by_job] : bound.all()) {
-    held.push_back({buffer.for_queue(), sized_by_job});
-  }
+  bound->for_each_buffer(
+      [&](const Placement& buffer, auto intent) { buffer.add_uses(uses, intent); });
+  std::vector<Placement> held;
+  held.reserve(bound->buffers().size());
+  for (const Placement& buffer : bound->buffers()) held.push_back(buffer.for_queue());
 
   detail::Queue& queue = stream ? Internals::of(*stream) : state_->queue;
   std::vector<detail::WorkRef> first;
@@ -86,11 +86,7 @@ std::pair<std::uint32_t, int> Runner::execute_async(const std::vector<TensorBuff
       [&executor = state_->executor, held = std::move(held)](
           const detail::ExecutionContext& context) { executor.run(held, context); },
       std::move(first));
-  for (const detail::BoundBuffer& binding : bound.all()) {
-    if (binding.sized_by_job != nullptr) {
-      detail::BufferState::of(*binding.sized_by_job).sizing_job = job;
-    }
-  }
+  bound->note_queued(job);
   state_->jobs.add(std::move(job));
   return {id, 0};
 }
@@ -106,9 +102,9 @@ void Runner::run(const std::vector<TensorBuffer*>& inputs,
                  const std::vector<TensorBuffer*>& outputs) {
   const std::scoped_lock lock(state_->mutex);
   if (!detail::timeline::is_idle()) state_->jobs.finish();
-  const Binder::Bound bound(state_->binder, inputs, outputs);
-  bound.for_each([](const Placement& buffer, auto intent) { buffer.await(intent); });
-  state_->executor.run(bound.all(), {});
+  const auto bound = state_->binding.bind(inputs, outputs);
+  bound->for_each_buffer([](const Placement& buffer, auto intent) { buffer.await(intent); });
+  state_->executor.run(bound->buffers(), {});
 }
 
 RunnerStatistics Runner::statistics() const { return state_->executor.statistics(); }

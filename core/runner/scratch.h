@@ -10,12 +10,14 @@ namespace tbuf::detail {
 struct Home {
   DeviceRef device;
   MemoryKind kind;
+
+  auto operator<=>(const Home&) const = default;
 };
 
 /// Memory that a runner keeps from job to job, and that only grows.
 class Scratch {
  public:
-  /// `context` comes after all that used the memory so far.
+  /// Makes the memory hold `desc`. `context` must come after all the work that has used it so far.
   const Placement& hold(const TensorDesc& desc, const Home& home, const ExecutionContext& context) {
     if (placement_ && desc.get_storage_size() > placement_->memory().record().size) {
       context.drain();

@@ -18,12 +18,10 @@ struct Graph {
     std::vector<std::size_t> outputs{};
   };
 
-  std::vector<TensorDesc> tensors;  ///< As declared.
+  std::vector<TensorDesc> tensors;  ///< As declared. The other lists hold indices into this one.
   std::vector<std::size_t> inputs;
   std::vector<Step> steps;
   std::vector<std::size_t> outputs;
 };
-
-void require_dense_input(const TensorDesc& input);
 
 }  // namespace tbuf::detail

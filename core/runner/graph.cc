@@ -1,8 +1,9 @@
-#include "core/op/graph.h"
+#include "core/runner/graph.h"
 
 #include <map>
 
 #include "core/base/failure_context.h"
+#include "core/op/desc_fields.h"
 
 namespace tbuf::detail {
 namespace {
@@ -122,13 +123,6 @@ std::vector<TensorDesc> Graph::describe_outputs(const std::vector<TensorDesc>& g
     });
   }
   return pick(all, outputs);
-}
-
-void require_dense_input(const TensorDesc& input) {
-  if (!input.is_dense()) {
-    refuse_wiring("declare the input ", input.to_string(),
-                  " with no strides; its buffer may have any");
-  }
 }
 
 }  // namespace tbuf::detail

@@ -1,15 +1,18 @@
 #pragma once
 
-#include "core/op/slot.h"
+#include <vector>
+
+#include "core/runner/step_tensor.h"
 
 namespace tbuf::detail {
 
 /// One step of a pipeline, on one runner. Only one job at a time runs it.
 class StepExecutor {
  public:
-  struct Slots {
-    std::vector<Slot*> inputs;
-    std::vector<Slot*> outputs;
+  /// The Executor owns these, and they outlive the step.
+  struct Tensors {
+    std::vector<StepTensor*> inputs;
+    std::vector<StepTensor*> outputs;
   };
 
   StepExecutor() = default;

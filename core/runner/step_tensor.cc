@@ -1,7 +1,8 @@
-#include "core/op/slot.h"
+#include "core/runner/step_tensor.h"
+
+#include <algorithm>
 
 #include "core/base/text.h"
-#include "core/buffer/buffer_state.h"
 
 namespace tbuf::detail {
 namespace {
@@ -31,46 +32,46 @@ std::string remedy_for(Staging reason, const DeviceState& device) {
 
 }  // namespace
 
-void Slot::bind(const BoundBuffer& binding) {
-  binding_ = &binding;
-  placement_ = &binding.placement;
-  watch_syncs();
-}
+void StepTensor::bind(const Placement& given) { given_ = &lie_in_buffer(given); }
 
-void Slot::watch_syncs() const {
-  for (const auto& [memory, offset] : placement_->pieces) {
+const Placement& StepTensor::lie_in_buffer(const Placement& placement) {
+  for (const auto& [memory, offset] : placement.pieces) {
     if (memory->kind() == MemoryKind::shared) memory->redundant_syncs().count_in(redundant_syncs_);
   }
+  return *(placement_ = &placement);
 }
 
-const Placement& Slot::provide(const TensorDesc& desc, const ExecutionContext& context) {
-  if (binding_ == nullptr) return *(placement_ = &scratch_.hold(desc, home(), context));
+const Placement& StepTensor::provide(const TensorDesc& desc, const ExecutionContext& context) {
+  if (!is_callers()) return *(placement_ = &between_steps_.hold(desc, home(), context));
 
-  const TensorDesc& promised = binding_->placement.desc;
+  const TensorDesc& promised = given_->desc;
   const auto agrees = [](auto size, auto wanted) { return size == wanted || wanted == -1; };
   if (desc.get_dtype() != promised.get_dtype() || desc.get_format() != promised.get_format() ||
       !std::ranges::equal(desc.get_shape(), promised.get_shape(), agrees)) {
     fail(ErrorCode::invalid_argument, "an op gives ", desc.to_string(), ", after describing ",
          promised.to_string());
   }
-  if (binding_->sized_by_job == nullptr) return *placement_;
+  if (!promised.is_dynamic()) return *placement_;
 
-  // New memory each time, so that views and queued copies of the last result stay whole.
+  // The memory is new each time, so that views and queued copies of the last result stay whole.
   context.drain();
-  Placement& own = BufferState::of(*binding_->sized_by_job).placement;
-  own =
-      Placement::allocate(promised.with_shape(desc.get_shape()), home().device, MemoryKind::shared);
-  placement_ = &own;
-  watch_syncs();
-  return own;
+  return lie_in_buffer(own_buffer_.move_to(Placement::allocate(
+      promised.with_shape(desc.get_shape()), home().device, MemoryKind::shared)));
 }
 
-void Slot::count_staged(std::uint64_t bytes, Staging reason) {
+const Placement& StepTensor::stage(const TensorDesc& desc, const Home& home, Staging reason,
+                                   const ExecutionContext& context) {
+  const Placement& copy = staged_copies_[home].hold(desc, home, context);
+  count_staged(desc.get_data_size(), reason);
+  return copy;
+}
+
+void StepTensor::count_staged(std::uint64_t bytes, Staging reason) {
   reason_.store(reason, std::memory_order_relaxed);
   bytes_staged_.add(bytes);
 }
 
-RunnerStatistics::Tensor Slot::statistics() const {
+RunnerStatistics::Tensor StepTensor::statistics() const {
   RunnerStatistics::Tensor result{name_, bytes_staged_.get(), redundant_syncs_->get()};
   if (result.bytes_staged > 0) result.remedy = remedy_for(reason_, *device_);
   if (result.redundant_syncs > 0) {

@@ -1,0 +1,25 @@
+#include "core/buffer/resizable_buffer.h"
+
+#include "core/buffer/buffer_state.h"
+
+namespace tbuf::detail {
+
+Placement ResizableBuffer::room_for(const TensorDesc& desc, const DeviceRef& device) const {
+  if (buffer_) {
+    const Placement& now = BufferState::of(*buffer_).placement;
+    if (desc.get_storage_size() <= now.memory().record().size) return {desc, now.pieces};
+  }
+  return Placement::allocate(desc, device, MemoryKind::shared);
+}
+
+const Placement& ResizableBuffer::move_to(Placement placement) {
+  if (buffer_) return BufferState::of(*buffer_).placement = std::move(placement);
+  buffer_ = BufferState::make_buffer(std::move(placement));
+  return BufferState::of(*buffer_).placement;
+}
+
+void ResizableBuffer::expect_move_by(WorkRef job) {
+  BufferState::of(*buffer_).sizing_job = std::move(job);
+}
+
+}  // namespace tbuf::detail

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "core/op/op_instance.h"
+#include "core/op/op_state.h"
+
+namespace tbuf::detail {
+
+/// An op that comes through the C ABI, with an implementation for the host or for some backends.
+class PluginOp final : public OpState {
+ public:
+  PluginOp(const std::string& op_name, const Fields& given, const std::string& op_version);
+
+  Fields fields() const override { return fields_; }
+  std::vector<TensorDesc> describe_inputs() const override;
+  std::vector<TensorDesc> describe_outputs(const std::vector<TensorDesc>& inputs) const override;
+
+  /// Makes one runner's clone, which must outlive neither this op nor the context.
+  std::unique_ptr<OpInstance> clone_for(const tbuf_context& context) const;
+
+ private:
+  std::unique_ptr<OpInstance> clone_of(const tbuf_op_creator& creator,
+                                       const tbuf_context& context) const;
+
+  const std::vector<const tbuf_op_creator*> creators_;
+  mutable std::mutex mutex_;  // Guards the prototypes.
+  const std::unique_ptr<OpInstance> prototype_;
+  mutable std::map<const tbuf_op_creator*, std::unique_ptr<OpInstance>> other_prototypes_;
+  const Fields fields_;
+};
+
+}  // namespace tbuf::detail

@@ -1,0 +1,54 @@
+#include "core/runner/op_reach.h"
+
+#include "core/base/text.h"
+#include "core/copy/byte_transfer.h"
+
+namespace tbuf::detail {
+
+OpReach OpReach::of(const tbuf_op_creator& creator, const DeviceRef& device) {
+  const bool is_native = creator.backend != nullptr && !device->uses_host_pointers();
+  return {device,
+          is_native                          ? Mode::native
+          : device->backend().map != nullptr ? Mode::mapped
+                                             : Mode::host,
+          (creator.flags & TBUF_OP_CONTIGUOUS) != 0};
+}
+
+std::optional<Staging> OpReach::objection(const Placement& placement) const {
+  if (placement.geometry().data_size == 0) return std::nullopt;
+  const std::size_t element_size = std::max(placement.geometry().bits / 8, 1);
+  for (const auto& [memory, offset] : placement.pieces) {
+    if (mode == Mode::host && memory->is_plain()) {
+      const auto address = reinterpret_cast<std::uintptr_t>(memory->record().host) + offset;
+      if (address % element_size != 0) return Staging::unaligned;
+    } else if (!memory->is_on_device() || !memory->device()->shares_addresses_with(*device)) {
+      return Staging::foreign;
+    } else if (mode == Mode::host &&
+               (!memory->is_shared_and_cached() || memory->has_flag(TBUF_MEMORY_MIRRORED))) {
+      return Staging::host_op;  // A mirror is the caller's, and a job leaves it alone.
+    }
+  }
+  if (!placement.geometry().dense) return Staging::strided;
+  if (needs_contiguous && placement.lies_apart()) return Staging::apart;
+  return std::nullopt;
+}
+
+tbuf_location OpReach::locate(const Span& span, const ExecutionContext& context) const {
+  if (span.size == 0) return {};
+  if (mode != Mode::native) {
+    return {reinterpret_cast<std::uintptr_t>(begin_host_access(span, context))};
+  }
+  const auto [address, contiguous] = span.memory->resolve(span.offset, span.name);
+  if (contiguous < span.size) {
+    fail(ErrorCode::unsupported, "tensor ", quote(span.name), " takes ", span.size,
+         " bytes, and only the first ", contiguous, " are contiguous for ", device->uri());
+  }
+  const tbuf_memory& record = *span.for_device().memory;
+  return {address, record.native, record.native_offset + span.offset};
+}
+
+void OpReach::finish(const Span& span, const ExecutionContext& context) const {
+  if (span.size != 0 && mode != Mode::native) end_host_access(span, context);
+}
+
+}  // namespace tbuf::detail

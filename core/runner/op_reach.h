@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+
+#include "core/runner/step_tensor.h"
+#include "tbuf/abi/op.h"
+
+namespace tbuf::detail {
+
+/// Which memory an op's clone can work on, and by what kind of address.
+struct OpReach {
+  enum class Mode {
+    host,    ///< Pointers into host memory.
+    mapped,  ///< Pointers into the device's side of a simulated device.
+    native,  ///< The device's addresses.
+  };
+
+  static OpReach of(const tbuf_op_creator& creator, const DeviceRef& device);
+
+  MemoryKind kind() const { return mode == Mode::host ? MemoryKind::host : MemoryKind::device; }
+
+  /// Says why the op cannot use a tensor where it lies, or nothing if it can.
+  std::optional<Staging> objection(const Placement& placement) const;
+
+  /// Gives the op's address for a span, which carries its intent. Call `finish` after the op.
+  tbuf_location locate(const Span& span, const ExecutionContext& context) const;
+  void finish(const Span& span, const ExecutionContext& context) const;
+
+  DeviceRef device;
+  Mode mode;
+  bool needs_contiguous;
+};
+
+}  // namespace tbuf::detail

@@ -1,0 +1,194 @@
+#include "core/runner/plugin_step.h"
+
+#include <algorithm>
+
+#include "core/base/text.h"
+#include "core/copy/copy_router.h"
+#include "core/plugin/backend_registry.h"
+
+namespace tbuf::detail {
+
+PluginStep::PluginStep(const PluginOp& op, std::int32_t tactic, const Tensors& tensors,
+                       const DeviceRef& device)
+    : context_{sizeof context_, device->backend_name().c_str(), device->uri().c_str(),
+               device->info().ordinal, device->info().native},
+      clone_(op.clone_for(context_)),
+      reach_(OpReach::of(clone_->creator(), device)),
+      input_count_(tensors.inputs.size()) {
+  if (tactic != 0 && !clone_->call<&tbuf_op_creator::set_tactic>(tactic)) op.refuse_tactic(tactic);
+  for (StepTensor* tensor : tensors.inputs) add_entry(*tensor, TBUF_SPAN_READ);
+  for (StepTensor* tensor : tensors.outputs) add_entry(*tensor, TBUF_SPAN_WRITE);
+  for (const CallEntry& entry : entries_) arguments_.push_back(&entry.argument);
+}
+
+void PluginStep::add_entry(StepTensor& tensor, std::uint32_t intent) {
+  const char* uri = nullptr;
+  clone_->call<&tbuf_op_creator::place_argument>(entries_.size(), &uri);
+  const Home home{uri != nullptr ? open_device(uri) : reach_.device, reach_.kind()};
+  if (!home.device->shares_addresses_with(*reach_.device)) {
+    fail(ErrorCode::invalid_argument, "op ", quote(clone_->creator().name),
+         " wants an argument on ", home.device->uri(), ", which is not part of ",
+         reach_.device->uri());
+  }
+  tensor.prefer(home);
+  entries_.push_back({tensor, intent, home, tensor.home().device != home.device});
+}
+
+bool PluginStep::shapes_changed() const {
+  for (std::size_t i = 0; i < input_count_; ++i) {
+    const TensorDesc& given = entries_[i].tensor.placement().desc;
+    if (given.get_shape() != inputs_.descs()[i].get_shape()) return true;
+  }
+  return false;
+}
+
+void PluginStep::announce_shapes() {
+  workspace_desc_.reset();
+  std::vector<TensorDesc> inputs;
+  for (std::size_t i = 0; i < input_count_; ++i) {
+    const StepTensor& tensor = entries_[i].tensor;
+    inputs.push_back(tensor.placement().desc.with_strides({}).with_name(tensor.name()));
+  }
+  inputs_ = AbiTensors(std::move(inputs));
+
+  std::vector<TensorDesc> outputs = clone_->describe_outputs(inputs_);
+  if (input_count_ + outputs.size() != entries_.size()) {
+    fail(ErrorCode::invalid_argument, "op ", quote(clone_->creator().name), " now gives ",
+         outputs.size(), " outputs, after describing ", entries_.size() - input_count_);
+  }
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    outputs[i] = outputs[i].with_name(entries_[input_count_ + i].tensor.name());
+  }
+  outputs_ = AbiTensors(std::move(outputs));
+
+  const tbuf_signature signature{sizeof signature, inputs_.size(), inputs_.data(), outputs_.size(),
+                                 outputs_.data()};
+  std::uint64_t size = 0;
+  clone_->call<&tbuf_op_creator::workspace_size>(&signature, &size);
+  const TensorDesc workspace(concat("workspace of ", clone_->creator().name),
+                             {static_cast<std::int64_t>(std::min<std::uint64_t>(size, INT64_MAX))},
+                             DType::uint8);
+  clone_->call<&tbuf_op_creator::on_shape_change>(&signature);
+  workspace_desc_ = workspace;
+}
+
+void PluginStep::CallEntry::describe(const TensorDesc& dense) {
+  used = nullptr;
+  if (desc != dense) abi_tensor = to_abi(desc.emplace(dense));
+  argument = {sizeof argument, &abi_tensor};
+}
+
+/// Chooses the memory that the op works on, and fills it if it is an input's staged copy.
+void PluginStep::place(CallEntry& entry) {
+  const TensorDesc& desc = *entry.desc;
+  const bool is_input = entry.intent == TBUF_SPAN_READ;
+  const Placement& given =
+      is_input ? entry.tensor.placement() : entry.tensor.provide(desc, *running_);
+  std::optional<Staging> reason = reach_.objection(given);
+  if (!reason && entry.has_other_home && given.geometry().data_size > 0 &&
+      given.memory().device() != entry.home.device) {
+    reason = Staging::two_homes;
+  }
+  entry.used = reason ? &entry.tensor.stage(desc, entry.home, *reason, *running_) : &given;
+  if (!reason) return;
+  reach_.device->count_staged(given.geometry().data_size);
+  if (is_input) copy_tensor(given, *entry.used, *running_);
+}
+
+void PluginStep::locate(CallEntry& entry) {
+  const Placement& used = *entry.used;
+  entry.locations.resize(used.pieces.size());
+  for (std::size_t i = 0; i < used.pieces.size(); ++i) {
+    entry.locations[i] = reach_.locate(used.piece_span(i).with(entry.intent), *running_);
+  }
+  entry.argument = {sizeof(tbuf_argument),
+                    &entry.abi_tensor,
+                    entry.locations.size(),
+                    entry.locations.data(),
+                    used.geometry().dense_item_size(),
+                    used.geometry().data_size};
+}
+
+/// Ends the op's access, and copies a staged output to where it belongs.
+void PluginStep::finish(CallEntry& entry) {
+  if (entry.used == nullptr) {
+    fail(ErrorCode::device, "op ", quote(clone_->creator().name),
+         " did not call allocate_output for ", quote(entry.tensor.name()));
+  }
+  for (std::size_t i = 0; i < entry.used->pieces.size(); ++i) {
+    reach_.finish(entry.used->piece_span(i).with(entry.intent), *running_);
+  }
+  if (entry.intent == TBUF_SPAN_WRITE && entry.used != &entry.tensor.placement()) {
+    copy_tensor(*entry.used, entry.tensor.placement(), *running_);
+  }
+}
+
+void PluginStep::allocate_output(std::size_t index, const std::int64_t* shape) {
+  if (index >= outputs_.size() || entries_[input_count_ + index].used != nullptr) {
+    fail(ErrorCode::invalid_argument, "there is no output ", index, " that still needs a shape");
+  }
+  const TensorDesc& described = outputs_.descs()[index];
+  const std::vector<std::int64_t> sizes(shape, shape + described.get_shape().size());
+  const auto suits = [](auto size, auto wanted) {
+    return size >= 0 && (size == wanted || wanted < 0);
+  };
+  if (!std::ranges::equal(sizes, described.get_shape(), suits)) {
+    fail(ErrorCode::invalid_argument, described.to_string(), " cannot take the shape ",
+         bracketed(sizes));
+  }
+  CallEntry& output = entries_[input_count_ + index];
+  output.describe(described.with_shape(sizes));
+  try {
+    place(output);
+    locate(output);
+  } catch (...) {
+    output.describe(described);
+    throw;
+  }
+}
+
+tbuf_call PluginStep::make_call() {
+  const auto allocate = [](const tbuf_call* call, std::size_t index, const std::int64_t* shape,
+                           tbuf_error* error) {
+    return plugin::guard(
+        error, [&] { static_cast<PluginStep*>(call->runner)->allocate_output(index, shape); });
+  };
+  const bool is_queued = reach_.mode == OpReach::Mode::native && running_->stream;
+  return {.struct_size = sizeof(tbuf_call),
+          .input_count = input_count_,
+          .inputs = arguments_.data(),
+          .output_count = outputs_.size(),
+          .outputs = arguments_.data() + input_count_,
+          .workspace_size = workspace_desc_->get_data_size(),
+          .stream = is_queued ? running_->stream->vendor_handle() : 0,
+          .allocate_output = allocate,
+          .runner = this};
+}
+
+void PluginStep::run(const ExecutionContext& context) {
+  running_ = &context;
+  if (!workspace_desc_ || shapes_changed()) {
+    context.drain();  // The clone may replace what its earlier launches still use.
+    announce_shapes();
+  }
+  for (std::size_t i = 0; i < entries_.size(); ++i) {
+    entries_[i].describe(i < input_count_ ? inputs_.descs()[i]
+                                          : outputs_.descs()[i - input_count_]);
+    if (!entries_[i].desc->is_dynamic()) place(entries_[i]);
+  }
+  if (reach_.mode != OpReach::Mode::native) context.drain();
+  for (CallEntry& entry : entries_) {
+    if (entry.used != nullptr) locate(entry);
+  }
+
+  tbuf_call call = make_call();
+  if (call.workspace_size > 0) {
+    const Placement& space =
+        workspace_.hold(*workspace_desc_, {reach_.device, reach_.kind()}, context);
+    call.workspace = reach_.locate(space.piece_span(0).with(TBUF_SPAN_WRITE), context);
+  }
+  clone_->call<&tbuf_op_creator::enqueue>(&call);
+  for (CallEntry& entry : entries_) finish(entry);
+}
+
+}  // namespace tbuf::detail
