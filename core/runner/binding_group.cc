@@ -73,20 +73,28 @@ BindingGroup::BindingGroup(Role role, const std::vector<TensorDesc>& descs, cons
   if (slab_size > 0) {
     slab_ = allocate(role == Role::inputs ? "inputs" : "outputs", slab_size, device);
   }
-  for (const TensorDesc& desc : descs) place(bindings_.emplace_back(Binding{desc}));
-  plan_transfers();
+  for (const TensorDesc& desc : descs) {
+    place(bindings_.emplace_back(Binding{desc}), slab_used_);
+    device_tensors_.push_back(bindings_.back().tensors.device.get());
+  }
+  unsized_count_ = std::ranges::count_if(descs, &TensorDesc::is_dynamic);
 }
 
-void BindingGroup::set_desc(std::size_t index, const TensorDesc& desc) {
-  Binding& binding = bindings_[index];
-  if (desc == binding.desc) return;
-  binding.desc = desc;
-  place(binding);
-  plan_transfers();
+BindingGroup::Change BindingGroup::prepare_descs(std::size_t first,
+                                                 std::span<const TensorDesc> descs) const {
+  Change change{slab_used_};
+  for (std::size_t i = 0; i < descs.size(); ++i) {
+    if (descs[i] == bindings_[first + i].desc) continue;
+    Binding& binding = change.bindings.emplace_back(first + i, bindings_[first + i]).second;
+    binding.desc = descs[i];
+    place(binding, change.slab_used);
+  }
+  return change;
 }
 
-void BindingGroup::set_foreign(std::size_t index, TensorBuffer* foreign) {
-  Binding& binding = bindings_[index];
+BindingGroup::Change BindingGroup::prepare_foreign(std::size_t index, TensorBuffer* foreign) const {
+  Change change{slab_used_};
+  Binding& binding = change.bindings.emplace_back(index, bindings_[index]).second;
   binding.foreign = nullptr;
   if (foreign != nullptr) {
     check_foreign(binding, *foreign, device_);
@@ -96,11 +104,22 @@ void BindingGroup::set_foreign(std::size_t index, TensorBuffer* foreign) {
     }
     binding.foreign = foreign->view(bytes_desc(binding.name(), size_of(foreign)));
   }
-  place(binding);
-  plan_transfers();
+  place(binding, change.slab_used);
+  return change;
 }
 
-void BindingGroup::place(Binding& binding) {
+void BindingGroup::apply(const Change& change) {
+  slab_used_ = change.slab_used;
+  for (const auto& [index, binding] : change.bindings) {
+    if (bindings_[index].desc.is_dynamic()) --unsized_count_;
+    if (binding.desc.is_dynamic()) ++unsized_count_;
+    bindings_[index] = binding;
+    device_tensors_[index] = binding.tensors.device.get();
+    transfers_.reset();
+  }
+}
+
+void BindingGroup::place(Binding& binding, std::size_t& slab_used) const {
   const TensorDesc& desc = binding.desc;
   if (desc.is_dynamic()) {
     binding.tensors = {};
@@ -112,10 +131,10 @@ void BindingGroup::place(Binding& binding) {
   }
   const std::size_t size = slot_size(desc);
   if (size > size_of(binding.slot.host.get())) {
-    binding.in_slab = size <= std::min(largest_in_slab, size_of(slab_.host.get()) - slab_used_);
-    binding.slot = binding.in_slab ? slab_.view(bytes_desc(binding.name(), size), slab_used_)
+    binding.in_slab = size <= std::min(largest_in_slab, size_of(slab_.host.get()) - slab_used);
+    binding.slot = binding.in_slab ? slab_.view(bytes_desc(binding.name(), size), slab_used)
                                    : allocate(binding.name(), size, device_);
-    if (binding.in_slab) slab_used_ += size;
+    if (binding.in_slab) slab_used += size;
   }
   if (!binding.tensors.host || *binding.tensors.host->get_tensor() != desc) {
     binding.tensors.host = binding.slot.host->view(desc);
@@ -123,28 +142,28 @@ void BindingGroup::place(Binding& binding) {
   binding.tensors.device = binding.device_memory().view(desc);
 }
 
-void BindingGroup::plan_transfers() {
-  transfers_.clear();
-  device_tensors_.clear();
+std::vector<BufferPair> BindingGroup::plan_transfers() const {
+  std::vector<BufferPair> transfers;
   const auto rides_in_slab = [](const Binding& binding) {
     return binding.in_slab && !binding.foreign;
   };
   // The slab goes first: a foreign output then lands on top of what that left in its slot.
   if (std::ranges::any_of(bindings_, rides_in_slab)) {
-    transfers_.push_back(slab_.view(bytes_desc(slab_.host->get_tensor()->get_name(), slab_used_)));
+    transfers.push_back(slab_.view(bytes_desc(slab_.host->get_tensor()->get_name(), slab_used_)));
   }
   for (const Binding& binding : bindings_) {
-    device_tensors_.push_back(binding.tensors.device.get());
     const bool stays = binding.foreign && role_ == Role::inputs;
     if (binding.tensors.host && !rides_in_slab(binding) && !stays) {
       const TensorDesc bytes = bytes_desc(binding.name(), binding.desc.get_storage_size());
-      transfers_.push_back({binding.slot.host->view(bytes), binding.device_memory().view(bytes)});
+      transfers.push_back({binding.slot.host->view(bytes), binding.device_memory().view(bytes)});
     }
   }
+  return transfers;
 }
 
-void BindingGroup::transfer(const std::optional<Stream>& stream) const {
-  for (const auto& [host, device] : transfers_) {
+void BindingGroup::transfer(const std::optional<Stream>& stream) {
+  if (!transfers_) transfers_ = plan_transfers();
+  for (const auto& [host, device] : *transfers_) {
     if (role_ == Role::inputs) {
       TensorBuffer::copy_tensor_buffer(host.get(), device.get(), {}, stream);
     } else {

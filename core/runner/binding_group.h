@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "tbuf/buffer/tensor_buffer.h"
@@ -29,35 +30,47 @@ struct Binding {
   TensorBuffer& device_memory() const { return foreign ? *foreign : *slot.device; }
 };
 
-/// Bindings that are copied together. A copy of a group shares its memory, so a change can be
-/// made on a copy and kept only if it succeeds.
+/// Bindings that are copied together. A change is first prepared, which may fail and alters
+/// nothing, and then applied. Both take time in proportion to the bindings that change.
 class BindingGroup {
  public:
   enum class Role { inputs, outputs };
+
+  /// It is good until another change is applied to the group.
+  struct Change {
+    std::size_t slab_used;
+    std::vector<std::pair<std::size_t, Binding>> bindings{};  ///< Each goes with its index.
+  };
 
   BindingGroup(Role role, const std::vector<TensorDesc>& descs, const Device& device);
 
   const std::vector<Binding>& bindings() const { return bindings_; }
   /// The device's side of each, or null while its shape is dynamic.
   const std::vector<TensorBuffer*>& device_tensors() const { return device_tensors_; }
+  /// How many bindings still have a -1 in their shape.
+  std::size_t unsized_count() const { return unsized_count_; }
 
-  void set_desc(std::size_t index, const TensorDesc& desc);
-  void set_foreign(std::size_t index, TensorBuffer* foreign);
+  /// Prepares to give the bindings from `first` on these descriptions.
+  Change prepare_descs(std::size_t first, std::span<const TensorDesc> descs) const;
+  Change prepare_foreign(std::size_t index, TensorBuffer* foreign) const;
+  void apply(const Change& change);
 
   /// Copies inputs to the device, or outputs to the host.
-  void transfer(const std::optional<Stream>& stream) const;
+  void transfer(const std::optional<Stream>& stream);
 
  private:
-  void place(Binding& binding);
-  void plan_transfers();
+  void place(Binding& binding, std::size_t& slab_used) const;
+  std::vector<BufferPair> plan_transfers() const;
 
   Role role_;
   Device device_;
   std::vector<Binding> bindings_;
+  std::vector<TensorBuffer*> device_tensors_;
+  std::size_t unsized_count_ = 0;
   BufferPair slab_;
   std::size_t slab_used_ = 0;
-  std::vector<BufferPair> transfers_;
-  std::vector<TensorBuffer*> device_tensors_;
+  std::optional<std::vector<BufferPair>>
+      transfers_;  // The first transfer after a change plans them.
 };
 
 }  // namespace tbuf::detail

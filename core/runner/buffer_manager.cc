@@ -7,6 +7,8 @@
 #include "core/base/text.h"
 #include "core/buffer/plain_bytes.h"
 #include "core/runner/binding_group.h"
+#include "core/runner/graph.h"
+#include "core/runner/shape_round.h"
 #include "core/tensor/print.h"
 #include "tbuf/run/runner.h"
 
@@ -37,23 +39,13 @@ struct BufferManager::State {
     std::size_t index;
   };
 
-  /// What a change replaces whole, or not at all.
-  struct Groups {
-    BindingGroup inputs;
-    BindingGroup outputs;
-    /// Why the runner gives no outputs for the inputs' shapes, while they are set one by one.
-    std::optional<Error> refusal{};
-
-    BindingGroup& of(BindingIndex place) { return place.is_input ? inputs : outputs; }
-  };
-
-  State(const std::vector<TensorDesc>& inputs, const std::vector<TensorDesc>& outputs,
+  State(const std::vector<TensorDesc>& input_descs, const std::vector<TensorDesc>& output_descs,
         const Device& device)
-      : groups{{BindingGroup::Role::inputs, inputs, device},
-               {BindingGroup::Role::outputs, outputs, device}} {
-    for (std::size_t index = 0; index < inputs.size(); ++index) add(inputs[index], {true, index});
-    for (std::size_t index = 0; index < outputs.size(); ++index)
-      add(outputs[index], {false, index});
+      : inputs(BindingGroup::Role::inputs, input_descs, device),
+        outputs(BindingGroup::Role::outputs, output_descs, device) {
+    for (std::size_t i = 0; i < input_descs.size(); ++i) add(input_descs[i], {true, i});
+    for (std::size_t i = 0; i < output_descs.size(); ++i) add(output_descs[i], {false, i});
+    addresses.resize(names.size());
     list_addresses();
   }
 
@@ -72,80 +64,109 @@ struct BufferManager::State {
     return found->second;
   }
 
+  BindingGroup& group_of(BindingIndex place) { return place.is_input ? inputs : outputs; }
+
   const Binding& sized(const Binding& binding) const {
     if (!binding.desc.is_dynamic()) return binding;
-    if (groups.refusal) throw Error(*groups.refusal);
-    const bool follows = runner != nullptr && !find(binding.name()).is_input;
+    if (refusal) throw Error(*refusal);
+    const bool follows = has_runner && !find(binding.name()).is_input;
     fail(ErrorCode::invalid_argument, "the binding ", binding.desc.to_string(), " is dynamic; ",
          follows ? "call set_shape for each dynamic input, or take an output whose size depends "
                    "on the data from the runner's get_outputs()"
                  : "call set_shape first");
   }
 
-  const BindingGroup& sized(const BindingGroup& group) const {
-    for (const Binding& binding : group.bindings()) sized(binding);
+  BindingGroup& sized(BindingGroup& group) {
+    if (&group == &outputs) end_shape_round();
+    if (group.unsized_count() > 0) {
+      for (const Binding& binding : group.bindings()) sized(binding);
+    }
     return group;
   }
 
   const Binding& sized(std::string_view name) {
     const BindingIndex place = find(name);
-    return sized(groups.of(place).bindings()[place.index]);
+    if (!place.is_input) end_shape_round();
+    return sized(group_of(place).bindings()[place.index]);
   }
 
-  void derive_outputs(Groups& next) const {
-    std::vector<TensorDesc> inputs;
-    std::size_t dynamic_inputs = 0;
-    for (const Binding& binding : next.inputs.bindings()) {
-      if (binding.desc.is_dynamic()) return;
-      inputs.push_back(binding.desc);
-      dynamic_inputs += binding.declared.is_dynamic() ? 1 : 0;
-    }
-    std::vector<TensorDesc> outputs = values_of(runner->get_output_tensors());
-    next.refusal.reset();
+  void transfer(BindingGroup& group, const std::optional<Stream>& stream) {
+    end_shape_round();
+    sized(group).transfer(stream);
+  }
+
+  /// Gives the outputs the shapes that follow from the inputs, as those will be after `change`.
+  void follow_inputs(const BindingGroup::Change& change) {
+    std::vector<TensorDesc> given;
+    given.reserve(inputs.bindings().size());
+    for (const Binding& input : inputs.bindings()) given.push_back(input.desc);
+    for (const auto& [index, input] : change.bindings) given[index] = input.desc;
+    if (std::ranges::any_of(given, &TensorDesc::is_dynamic)) return;
+
+    std::vector<TensorDesc> descs;
+    descs.reserve(outputs.bindings().size());
+    for (const Binding& output : outputs.bindings()) descs.push_back(output.declared);
+    std::optional<Error> error_of_ops;
     try {
-      outputs = runner->describe_outputs(inputs);
+      const std::vector<TensorDesc> described = graph->describe_outputs(given);
+      for (std::size_t i = 0; i < descs.size(); ++i) {
+        descs[i] = described[i].with_attr("device", descs[i].get_attr<std::string>("device"));
+      }
     } catch (const Error& error) {
       if (dynamic_inputs == 1) throw;
-      next.refusal = error;
+      error_of_ops = error;
     }
-    for (std::size_t index = 0; index < outputs.size(); ++index) {
-      next.outputs.set_desc(index, outputs[index]);
-    }
+    apply(outputs, outputs.prepare_descs(0, descs));
+    refusal = error_of_ops;
   }
 
-  void commit(Groups next) {
-    groups = std::move(next);
-    list_addresses();
+  void end_shape_round() {
+    if (shape_round.outputs_are_behind()) follow_inputs({});
+    shape_round.end();
+  }
+
+  void apply(BindingGroup& group, const BindingGroup::Change& change) {
+    group.apply(change);
+    const std::size_t first = &group == &inputs ? 0 : inputs.bindings().size();
+    for (const auto& [index, binding] : change.bindings) list_address(first + index, binding);
+  }
+
+  void list_address(std::size_t index, const Binding& binding) {
+    try {
+      addresses[index] = binding.tensors.device ? pointer_to(binding.device_memory()) : nullptr;
+    } catch (const Error& error) {
+      // All else works on a device that cannot tell its addresses.
+      if (!address_failure) address_failure = error;
+    }
   }
 
   void list_addresses() {
-    addresses.resize(names.size());
     address_failure.reset();
-    auto address = addresses.begin();
-    try {
-      for (const BindingGroup* group : {&groups.inputs, &groups.outputs}) {
-        for (const Binding& binding : group->bindings()) {
-          *address++ = binding.tensors.device ? pointer_to(binding.device_memory()) : nullptr;
-        }
-      }
-    } catch (const Error& error) {
-      // All else works on a device that cannot tell its addresses.
-      address_failure = error;
-    }
+    std::size_t index = 0;
+    for (const Binding& input : inputs.bindings()) list_address(index++, input);
+    for (const Binding& output : outputs.bindings()) list_address(index++, output);
   }
 
-  Groups groups;
-  const Runner* runner = nullptr;
+  BindingGroup inputs;
+  BindingGroup outputs;
   std::vector<std::string> names;
   std::map<std::string, BindingIndex, std::less<>> places;
   std::vector<void*> addresses;
   std::optional<Error> address_failure;
+
+  bool has_runner = false;
+  const std::size_t dynamic_inputs = inputs.unsized_count();
+  std::shared_ptr<const detail::Graph> graph;  ///< The runner's, if an input can change its shape.
+  detail::ShapeRound shape_round{dynamic_inputs};
+  /// Why the ops give no outputs for the inputs' shapes, while those are set one by one.
+  std::optional<Error> refusal;
 };
 
 BufferManager::BufferManager(const Runner& runner)
     : BufferManager(values_of(runner.get_input_tensors()), values_of(runner.get_output_tensors()),
                     runner.get_device()) {
-  state_->runner = &runner;
+  state_->has_runner = true;
+  if (state_->dynamic_inputs > 0) state_->graph = runner.graph();
 }
 
 BufferManager::BufferManager(const std::vector<TensorDesc>& inputs,
@@ -157,8 +178,8 @@ BufferManager& BufferManager::operator=(BufferManager&& other) noexcept = defaul
 BufferManager::~BufferManager() = default;
 
 const std::vector<void*>& BufferManager::get_device_bindings() const {
-  state_->sized(state_->groups.inputs);
-  state_->sized(state_->groups.outputs);
+  state_->sized(state_->inputs);
+  state_->sized(state_->outputs);
   if (state_->address_failure) state_->list_addresses();  // The failure may have passed.
   if (state_->address_failure) throw Error(*state_->address_failure);
   return state_->addresses;
@@ -185,47 +206,53 @@ TensorBuffer& BufferManager::get_device_tensor(std::string_view name) const {
 }
 
 const std::vector<TensorBuffer*>& BufferManager::get_inputs() const {
-  return state_->sized(state_->groups.inputs).device_tensors();
+  return state_->sized(state_->inputs).device_tensors();
 }
 
 const std::vector<TensorBuffer*>& BufferManager::get_outputs() const {
-  return state_->sized(state_->groups.outputs).device_tensors();
+  return state_->sized(state_->outputs).device_tensors();
 }
 
 void BufferManager::set_shape(std::string_view name, const std::vector<std::int64_t>& shape) {
   const State::BindingIndex place = state_->find(name);
-  const Binding& binding = state_->groups.of(place).bindings()[place.index];
+  if (!place.is_input) state_->end_shape_round();
+  BindingGroup& group = state_->group_of(place);
+  const Binding& binding = group.bindings()[place.index];
   if (!fills_in(shape, binding.declared)) {
     fail(ErrorCode::invalid_argument, "the binding ", binding.declared.to_string(),
          " cannot take the shape ", bracketed(shape), ": give each -1 a size, and keep the rest");
   }
-  if (shape == binding.desc.get_shape()) return;
-  if (state_->runner != nullptr && !place.is_input) {
+  const bool changes = shape != binding.desc.get_shape();
+  if (changes && state_->has_runner && !place.is_input) {
     fail(ErrorCode::invalid_argument, "the output ", quote(name),
          " takes its shape from the runner; set the shapes of the inputs instead");
   }
-  State::Groups next = state_->groups;
-  next.of(place).set_desc(place.index, binding.declared.with_shape(shape));
-  if (state_->runner != nullptr) state_->derive_outputs(next);
-  state_->commit(std::move(next));
+  const TensorDesc desc = changes ? binding.declared.with_shape(shape) : binding.desc;
+  const BindingGroup::Change change = group.prepare_descs(place.index, {&desc, 1});
+  if (state_->has_runner && place.is_input && binding.declared.is_dynamic()) {
+    detail::ShapeRound& round = state_->shape_round;
+    if (round.asks_next() && (changes || round.outputs_are_behind())) state_->follow_inputs(change);
+    round.count_call();
+  }
+  state_->apply(group, change);
 }
 
 void BufferManager::set_binding(std::string_view name, TensorBuffer* foreign) {
   const State::BindingIndex place = state_->find(name);
-  State::Groups next = state_->groups;
-  next.of(place).set_foreign(place.index, foreign);
-  state_->commit(std::move(next));
+  if (!place.is_input && foreign != nullptr) state_->end_shape_round();
+  BindingGroup& group = state_->group_of(place);
+  state_->apply(group, group.prepare_foreign(place.index, foreign));
 }
 
-void BufferManager::copy_input_to_device() { state_->sized(state_->groups.inputs).transfer({}); }
-void BufferManager::copy_output_to_host() { state_->sized(state_->groups.outputs).transfer({}); }
+void BufferManager::copy_input_to_device() { state_->transfer(state_->inputs, {}); }
+void BufferManager::copy_output_to_host() { state_->transfer(state_->outputs, {}); }
 
 void BufferManager::copy_input_to_device_async(const Stream& stream) {
-  state_->sized(state_->groups.inputs).transfer(stream);
+  state_->transfer(state_->inputs, stream);
 }
 
 void BufferManager::copy_output_to_host_async(const Stream& stream) {
-  state_->sized(state_->groups.outputs).transfer(stream);
+  state_->transfer(state_->outputs, stream);
 }
 
 void BufferManager::dump_buffer(std::ostream& out, std::string_view name) const {

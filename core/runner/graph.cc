@@ -1,6 +1,7 @@
 #include "core/runner/graph.h"
 
 #include <map>
+#include <set>
 
 #include "core/base/failure_context.h"
 #include "core/op/desc_fields.h"
@@ -33,6 +34,7 @@ class Builder {
   void add_input(const TensorDesc& desc) {
     require_dense_input(desc);
     graph_.inputs.push_back(define(desc));
+    bound_.insert(graph_.inputs.back());
   }
 
   void add_step(const Pipeline::Step& given) {
@@ -59,10 +61,9 @@ class Builder {
 
   void add_output(const std::string& name) {
     const std::size_t tensor = find(name);
-    if (std::ranges::count(graph_.inputs, tensor) + std::ranges::count(graph_.outputs, tensor) >
-        0) {
+    if (!bound_.insert(tensor).second) {
       refuse_wiring("the output ", quote(name),
-                    " is an input, or is named twice; to copy a tensor, add a ", "convert step");
+                    " is an input, or is named twice; to copy a tensor, add a convert step");
     }
     graph_.outputs.push_back(tensor);
   }
@@ -90,6 +91,7 @@ class Builder {
 
   Graph& graph_;
   std::map<std::string, std::size_t> numbers_;
+  std::set<std::size_t> bound_;  // The inputs and the outputs so far.
 };
 
 }  // namespace

@@ -4,7 +4,6 @@
 
 #include "core/base/text.h"
 #include "core/buffer/buffer_state.h"
-#include "core/memory/overlap.h"
 
 namespace tbuf::detail {
 namespace {
@@ -78,9 +77,17 @@ std::string describe_all(const std::vector<const TensorDesc*>& descs) {
   return texts.empty() ? "none" : join(texts, "; ");
 }
 
+/// A program sets each dynamic input. If there is none, it may give each input a smaller batch.
+ShapeRound shape_round_for(const Graph& graph) {
+  const std::size_t dynamic = std::ranges::count_if(
+      graph.inputs, [&](std::size_t index) { return graph.tensors[index].is_dynamic(); });
+  return ShapeRound(dynamic > 0 ? dynamic : graph.inputs.size());
+}
+
 }  // namespace
 
-IoBinding::IoBinding(const Graph& graph, Executor& executor) : graph_(graph) {
+IoBinding::IoBinding(const Graph& graph, Executor& executor)
+    : graph_(graph), shape_round_(shape_round_for(graph)) {
   const auto add = [&](Side& side, const std::vector<std::size_t>& tensors) {
     for (const std::size_t index : tensors) {
       StepTensor& tensor = executor.tensor(index);
@@ -93,6 +100,7 @@ IoBinding::IoBinding(const Graph& graph, Executor& executor) : graph_(graph) {
   };
   add(inputs_, graph.inputs);
   add(outputs_, graph.outputs);
+  for (Entry& input : inputs_.entries) inputs_by_name_.emplace(input.declared.get_name(), &input);
 }
 
 void IoBinding::Side::require_count(std::size_t count) const {
@@ -143,28 +151,43 @@ const std::vector<TensorBuffer*>& IoBinding::own_inputs() {
 }
 
 const std::vector<TensorBuffer*>& IoBinding::own_outputs() {
+  end_shape_round();
   return outputs_.allocate_own_buffers();
 }
 
 void IoBinding::set_input_shape(const std::string& name, const std::vector<std::int64_t>& shape) {
-  const auto input = std::ranges::find(
-      inputs_.entries, name, [](const Entry& entry) { return entry.declared.get_name(); });
-  if (input == inputs_.entries.end()) {
+  const auto found = inputs_by_name_.find(name);
+  if (found == inputs_by_name_.end()) {
     fail(ErrorCode::invalid_argument, "there is no input ", quote(name),
          "; the inputs are: ", describe_all(inputs_.descs));
   }
-  const TensorDesc& declared = input->declared;
+  const Entry& input = *found->second;
+  const TensorDesc& declared = input.declared;
   const TensorDesc desc = checked_input(
       TensorDesc(name, shape, declared.get_dtype()).with_format(declared.get_format()), declared);
   require_static(desc);
 
+  Placement room = input.room_for(desc);
+  if (shape_round_.asks_next()) resize_own_outputs(&input, &desc);
+  input.own.move_to(std::move(room));
+  shape_round_.count_call();
+}
+
+/// No job can be sizing an output that is behind, since binding a job ends the round.
+void IoBinding::end_shape_round() {
+  if (shape_round_.outputs_are_behind()) resize_own_outputs(nullptr, nullptr);
+  shape_round_.end();
+}
+
+/// Resizes all of them or none, for the own inputs as they will be once `changed` is `desc`.
+void IoBinding::resize_own_outputs(const Entry* changed, const TensorDesc* desc) {
   std::vector<TensorDesc> inputs;
   inputs.reserve(inputs_.entries.size());
-  for (const Entry& entry : inputs_.entries) {
-    const TensorBuffer* own = entry.own.get();
-    inputs.push_back(&entry == &*input ? desc
+  for (const Entry& input : inputs_.entries) {
+    const TensorBuffer* own = input.own.get();
+    inputs.push_back(&input == changed ? *desc
                      : own != nullptr  ? *own->get_tensor()
-                                       : entry.declared);
+                                       : input.declared);
   }
   std::vector<TensorDesc> outputs;
   try {
@@ -173,12 +196,12 @@ void IoBinding::set_input_shape(const std::string& name, const std::vector<std::
     // Inputs that must agree are set one by one. A job refuses them if they still do not.
     if (inputs.size() == 1 || error.code() != ErrorCode::invalid_argument) throw;
   }
-
-  std::vector<std::pair<Entry*, Placement>> moves{{&*input, input->room_for(desc)}};
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    moves.emplace_back(&outputs_.entries[i], outputs_.entries[i].room_for(outputs[i]));
-  }
-  for (auto& [entry, room] : moves) entry->own.move_to(std::move(room));
+  std::vector<Placement> rooms;
+  rooms.reserve(outputs.size());
+  for (const TensorDesc& output : outputs)
+    rooms.push_back(outputs_.entries[rooms.size()].room_for(output));
+  for (std::size_t i = 0; i < rooms.size(); ++i)
+    outputs_.entries[i].own.move_to(std::move(rooms[i]));
 }
 
 // ---- One job ----
@@ -187,6 +210,7 @@ std::unique_ptr<IoBinding, IoBinding::Unbind> IoBinding::bind(
     const std::vector<TensorBuffer*>& inputs, const std::vector<TensorBuffer*>& outputs) {
   inputs_.require_count(inputs.size());
   outputs_.require_count(outputs.size());
+  end_shape_round();
   std::unique_ptr<IoBinding, Unbind> bound(this);
   for (std::size_t i = 0; i < inputs.size(); ++i)
     bind_input(inputs_.entries[i], inputs[i], bound_[i]);
@@ -194,7 +218,10 @@ std::unique_ptr<IoBinding, IoBinding::Unbind> IoBinding::bind(
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     bind_output(outputs_.entries[i], outputs[i], (*results_)[i], bound_[inputs.size() + i]);
   }
-  refuse_overlap();
+  if (const auto pair = overlap_search_.find(bound_, inputs.size())) {
+    fail(ErrorCode::invalid_argument, "the output ", quote(bound_[pair->first].name()),
+         " overlaps ", quote(bound_[pair->second].name()), "; give it memory of its own");
+  }
   for (Entry& output : outputs_.entries) {
     if (output.new_room) output.own.move_to(std::move(*output.new_room));
   }
@@ -255,16 +282,6 @@ void IoBinding::bind_output(Entry& output, TensorBuffer* buffer, const TensorDes
   const std::size_t pieces =
       given.lies_apart() ? std::max<std::size_t>(bound.geometry().batch, 1) : 1;
   bound.pieces.assign(given.pieces.begin(), given.pieces.begin() + pieces);
-}
-
-void IoBinding::refuse_overlap() const {
-  for (std::size_t i = inputs_.entries.size(); i < bound_.size(); ++i) {
-    for (std::size_t j = 0; j < i; ++j) {
-      if (!share_elements(bound_[i], bound_[j])) continue;
-      fail(ErrorCode::invalid_argument, "the output ", quote(bound_[i].name()), " overlaps ",
-           quote(bound_[j].name()), "; give it memory of its own");
-    }
-  }
 }
 
 void IoBinding::note_queued(const WorkRef& job) {

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <span>
 #include <vector>
 
 #include "core/runner/executor.h"
+#include "core/runner/overlap_search.h"
+#include "core/runner/shape_round.h"
 
 namespace tbuf::detail {
 
@@ -76,14 +79,18 @@ class IoBinding {
     const std::vector<TensorBuffer*>& allocate_own_buffers();
   };
 
+  void resize_own_outputs(const Entry* changed, const TensorDesc* desc);
+  void end_shape_round();
   void bind_input(Entry& input, TensorBuffer* buffer, Placement& bound);
   void bind_output(Entry& output, TensorBuffer* buffer, const TensorDesc& result, Placement& bound);
   void describe_results();
-  void refuse_overlap() const;
 
   const Graph& graph_;
   Side inputs_{"inputs"};
   Side outputs_{"outputs"};
+  std::map<std::string_view, Entry*> inputs_by_name_;
+  ShapeRound shape_round_;
+  OverlapSearch overlap_search_;
   std::vector<Placement> bound_;
   std::optional<std::vector<TensorDesc>> results_;  // What the bound inputs' shapes give, if known.
 };

@@ -13,16 +13,17 @@ using detail::Internals;
 using detail::Placement;
 
 struct Runner::State {
-  State(const Pipeline& pipeline, const Device& on) : device(on), graph(pipeline) {}
+  State(const Pipeline& pipeline, const Device& on)
+      : device(on), graph(std::make_shared<detail::Graph>(pipeline)) {}
 
   const Device device;
-  const detail::Graph graph;
-  detail::Executor executor{graph, Internals::of(device)};
+  const std::shared_ptr<const detail::Graph> graph;
+  detail::Executor executor{*graph, Internals::of(device)};
   detail::Jobs jobs;
   detail::Queue queue{Internals::of(device), nullptr};
 
   std::mutex mutex;  // Guards the binding, and keeps jobs in one order.
-  detail::IoBinding binding{graph, executor};
+  detail::IoBinding binding{*graph, executor};
 };
 
 std::unique_ptr<Runner> Runner::create(const Pipeline& pipeline, const Device& device) {
@@ -32,6 +33,7 @@ std::unique_ptr<Runner> Runner::create(const Pipeline& pipeline, const Device& d
 Runner::Runner(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Runner::~Runner() { state_->jobs.finish(); }
 
+std::shared_ptr<const detail::Graph> Runner::graph() const { return state_->graph; }
 Device Runner::get_device() const { return state_->device; }
 
 const std::vector<const TensorDesc*>& Runner::get_input_tensors() const {

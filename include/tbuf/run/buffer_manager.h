@@ -20,7 +20,7 @@ class Runner;
 /// at a time. After a move it may only be assigned to or destroyed.
 class TBUF_API BufferManager {
  public:
-  /// For the runner's tensors, on its device. `set_shape` asks the runner, which must still live.
+  /// For the runner's tensors, on its device. The runner need not outlive it.
   explicit BufferManager(const Runner& runner);
   BufferManager(const std::vector<TensorDesc>& inputs, const std::vector<TensorDesc>& outputs,
                 const Device& device = Device::open());
@@ -49,7 +49,8 @@ class TBUF_API BufferManager {
   // ---- Changing a binding. The others keep their addresses and contents. ----
 
   /// Gives a size to each -1 that the binding was declared with, as often as needed. It keeps its
-  /// memory if that is large enough, but not its contents. A runner's outputs follow its inputs.
+  /// memory if that is large enough, but not its contents. A runner's outputs follow its inputs:
+  /// after you set more than eight but not all, at the next copy or call that asks for an output.
   void set_shape(std::string_view name, const std::vector<std::int64_t>& shape);
 
   /// Makes `foreign`'s memory the binding's device side, or with null goes back to its own. It is

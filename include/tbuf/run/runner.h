@@ -12,6 +12,10 @@
 
 namespace tbuf {
 
+namespace detail {
+struct Graph;
+}
+
 struct RunnerStatistics {
   struct Tensor {
     std::string name;
@@ -59,7 +63,8 @@ class TBUF_API Runner {
   const std::vector<TensorBuffer*>& get_outputs();
 
   /// Gives the runner's own input a size, and so its outputs theirs. They keep their memory where
-  /// it is large enough, but not their contents. Waits for the runner's jobs.
+  /// it is large enough, but not their contents. Waits for the runner's jobs. After setting more
+  /// than eight inputs but not all, call `get_outputs` again before you look at an output.
   void set_input_shape(const std::string& name, const std::vector<std::int64_t>& shape);
 
   /// Queues a job, and returns its id and 0. Buffers that do not fit are refused at once. With no
@@ -80,8 +85,11 @@ class TBUF_API Runner {
   RunnerStatistics statistics() const;
 
  private:
+  friend class BufferManager;
   struct State;
+
   TBUF_LOCAL explicit Runner(std::unique_ptr<State> state);
+  TBUF_LOCAL std::shared_ptr<const detail::Graph> graph() const;
 
   std::unique_ptr<State> state_;
 };

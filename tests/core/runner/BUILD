@@ -52,3 +52,12 @@ tbuf_test(
     ],
     deps = [":test_ops"],
 )
+
+tbuf_test(
+    name = "growth_test",
+    srcs = ["growth_test.cc"],
+    deps = [
+        ":test_ops",
+        "//tests/support:allocations",
+    ],
+)
