@@ -88,9 +88,18 @@ class Job {
     tiles_per_share_ = tuning.threads > 1 ? std::max<std::int64_t>(share / limit, 1) : tiles_;
   }
 
+  /// Whether some thread has taken the tiles.
+  bool is_done() const { return next_ >= tiles_; }
+
+  /// A thread that gets no workspace leaves the tiles to the others.
   void work() noexcept {
+    Workspace::Lease workspace;
+    if (strategy_.needs_workspace()) {
+      workspace = Workspace::borrow();
+      if (!workspace) return;
+    }
     const DefaultFloatMode mode;
-    TileRoute route(strategy_);
+    TileRoute route(strategy_, workspace.get());
     Sizes laid_out{-1};
     for (std::int64_t first; (first = next_.fetch_add(tiles_per_share_)) < tiles_;) {
       Tile next = tile(first);
@@ -190,9 +199,14 @@ void execute(const tbuf_conversion& step, const void* from, void* to, const Tuni
   if (!strategy.chain.is_complete()) return execute_singly(step, from, to);
   Job job(strategy, from, to, tuning);
   // Tiles of 4-bit elements may share a byte.
-  if (tuning.threads == 1 || width_of(step.to_dtype) == 4) return job.work();
-  run_together(
-      tuning.threads, [](void* shared) noexcept { static_cast<Job*>(shared)->work(); }, &job);
+  if (tuning.threads == 1 || width_of(step.to_dtype) == 4) {
+    job.work();
+  } else {
+    run_together(
+        tuning.threads, [](void* shared) noexcept { static_cast<Job*>(shared)->work(); }, &job);
+  }
+  // With no memory for a workspace, the slow way still gives the result.
+  if (!job.is_done()) execute_singly(step, from, to);
 }
 
 void copy_bytes(void* to, const void* from, std::size_t size) {

@@ -32,14 +32,15 @@ void ParameterTable::fill(Chain::Stage stage, const Offset* offsets, const float
   const std::int64_t first = place.*index;
   const std::int64_t along = inner.stride.*index;
   const std::int64_t across = outer.stride.*index;
-  const bool varies = along != 0 || across != 0;
-  operands_[stage] = {row.offsets.data(), row.scales.data(), varies};
-  if (!varies) {
-    row.key[0] = -1;
-    row.offsets[0] = static_cast<float>(offsets[first]);
-    row.scales[0] = scales[first];
+  if (along == 0 && across == 0) {
+    row.only_offset = static_cast<float>(offsets[first]);
+    row.only_scale = scales[first];
+    operands_[stage] = {&row.only_offset, &row.only_scale, false};
     return;
   }
+  Workspace::Parameters& all_offsets = workspace_->offsets[stage];
+  Workspace::Parameters& all_scales = workspace_->scales[stage];
+  operands_[stage] = {all_offsets.data(), all_scales.data(), true};
   // The last number may be less than before, since a shorter run is the start of a longer one.
   const std::array key{first, along, across, inner.size, outer.size};
   if (std::equal(key.begin(), key.end() - 1, row.key.begin()) && key.back() <= row.key.back())
@@ -48,12 +49,12 @@ void ParameterTable::fill(Chain::Stage stage, const Offset* offsets, const float
   std::size_t at = 0;
   for (std::int64_t j = 0; j < outer.size; ++j) {
     for (std::int64_t i = 0; i < inner.size; ++i, ++at) {
-      row.offsets[at] = static_cast<float>(offsets[first + j * across + i * along]);
-      row.scales[at] = scales[first + j * across + i * along];
+      all_offsets[at] = static_cast<float>(offsets[first + j * across + i * along]);
+      all_scales[at] = scales[first + j * across + i * along];
     }
   }
-  std::fill_n(&row.offsets[at], block, 0.0F);
-  std::fill_n(&row.scales[at], block, 1.0F);
+  std::fill_n(&all_offsets[at], block, 0.0F);
+  std::fill_n(&all_scales[at], block, 1.0F);
 }
 
 const Chain::StageOperands& ParameterTable::operands(const Place& place, const Axis& inner,
@@ -111,16 +112,22 @@ Packing::Packing(const Box& box, tbuf_dtype dtype, const Kernels& kernels)
 
 void Packing::unpack(const std::byte* from, std::int64_t first, std::byte* to) const {
   const Pass pass = kernels_.unpack(dtype_ == TBUF_INT4);
+  const auto byte_at = [&](std::int64_t index) {
+    return encode_whole(unpacked(dtype_), decode_whole(dtype_, load_element(from, 4, index)));
+  };
   rest_.for_each({.from = first}, [&](const Place& at) {
+    if (inner_.stride.from == 0 && inner_.stride.to == 1) {
+      std::fill_n(to + at.to, inner_.size, static_cast<std::byte>(byte_at(at.from)));
+      return;
+    }
     split_run(
         inner_, at.from,
         [&](std::int64_t i, std::int64_t count) {
           pass(from + (at.from + i) / 2, to + at.to + i, count, {}, {});
         },
         [&](std::int64_t i) {
-          const Bits bits = load_element(from, 4, at.from + i * inner_.stride.from);
           store_element(to, 8, at.to + i * inner_.stride.to,
-                        encode_whole(unpacked(dtype_), decode_whole(dtype_, bits)));
+                        byte_at(at.from + i * inner_.stride.from));
         });
   });
 }

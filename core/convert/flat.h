@@ -3,15 +3,18 @@
 
 #include "core/convert/plan/box.h"
 #include "core/convert/plan/chain.h"
+#include "core/convert/workspace.h"
 
 namespace tbuf::convert {
 
 /// The stages' parameters, as the kernels take them.
 class ParameterTable {
  public:
-  static constexpr std::int64_t capacity = 16 * block_size;
+  static constexpr std::int64_t capacity = Workspace::parameter_count;
 
-  explicit ParameterTable(const tbuf_conversion& step) : step_(step) {}
+  /// Only parameters that change along a run need the workspace.
+  ParameterTable(const tbuf_conversion& step, Workspace* workspace)
+      : step_(step), workspace_(workspace) {}
 
   /// For the run from `place` along `inner` and then `outer`. If a parameter changes along them,
   /// the run must fit the capacity. It is spelt out once for all runs that are alike.
@@ -19,10 +22,9 @@ class ParameterTable {
 
  private:
   struct Row {
-    std::array<std::int64_t, 5> key{-1};
-    // A kernel may read to the end of the block in which the run ends.
-    alignas(cache_line) std::array<float, capacity + block_size> offsets;
-    alignas(cache_line) std::array<float, capacity + block_size> scales;
+    std::array<std::int64_t, 5> key{-1};  // Says which parameters the workspace holds.
+    float only_offset;                    // These two serve a run along which nothing changes.
+    float only_scale;
   };
 
   template <class Offset>
@@ -30,6 +32,7 @@ class ParameterTable {
             std::int64_t Place::* index, const Place& place, const Axis& inner, const Axis& outer);
 
   const tbuf_conversion& step_;
+  Workspace* workspace_;
   Chain::StageOperands operands_;
   std::array<Row, Chain::no_stage> rows_;
 };

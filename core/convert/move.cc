@@ -21,7 +21,8 @@ Move::Move(const Box& box, int element_bytes, const Kernels& kernels) {
   const Axis inner = outer_.take(0);
   // A run of 2, 4 or 8 bytes moves as one element.
   if (run <= 8 && std::has_single_bit<std::uint64_t>(run) && inner.stride.to == run &&
-      choose_transposition(inner, static_cast<int>(run), kernels)) {
+      (choose_repetition(inner, static_cast<int>(run), kernels) ||
+       choose_transposition(inner, static_cast<int>(run), kernels))) {
     return;
   }
   kernel_ = kernels.copy_rows;
@@ -50,7 +51,17 @@ bool Move::choose_swap(int element_bytes, const Kernels& kernels) {
   return true;
 }
 
-/// `inner` is the axis along which the destination is dense.
+// In these two, `inner` is the axis along which the destination is dense.
+
+bool Move::choose_repetition(const Axis& inner, int element_bytes, const Kernels& kernels) {
+  const std::int64_t row_bytes = inner.size * element_bytes;
+  if (inner.stride.from != 0 || row_bytes < static_cast<std::int64_t>(cache_line)) return false;
+  const Axis rows = outer_.take(0);
+  kernel_ = kernels.repeat(element_bytes);
+  grid_ = {rows.size, row_bytes, rows.stride.from, rows.stride.to};
+  return true;
+}
+
 bool Move::choose_transposition(const Axis& inner, int element_bytes, const Kernels& kernels) {
   const std::int64_t shortest = narrowest_vector / element_bytes;
   const int found =

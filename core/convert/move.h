@@ -18,6 +18,7 @@ class Move {
 
  private:
   bool choose_swap(int element_bytes, const Kernels& kernels);
+  bool choose_repetition(const Axis& inner, int element_bytes, const Kernels& kernels);
   bool choose_transposition(const Axis& inner, int element_bytes, const Kernels& kernels);
 
   Box outer_;  // This and the start are in bytes.

@@ -44,7 +44,10 @@ Strategy::Strategy(const tbuf_conversion& step, const Kernels& kernels)
       !is_packed(step.from_dtype)) {
     chain.try_spacing(box[0].stride.from);
   }
-  reads_source = has_long_runs(box, &Place::from, chain.from_spacing());
+  // A move that repeats one element along a long run needs no tiles either.
+  const bool repeats = chain.is_empty() && box.rank() > 0 && box[0].stride.from == 0 &&
+                       box[0].size >= static_cast<std::int64_t>(block_size);
+  reads_source = repeats || has_long_runs(box, &Place::from, chain.from_spacing());
   writes_destination = has_long_runs(box, &Place::to);
 }
 
@@ -53,11 +56,15 @@ bool Strategy::is_flat() const {
          !is_packed(step.from_dtype) && !is_packed(step.to_dtype);
 }
 
+bool Strategy::needs_workspace() const {
+  return !is_flat() || std::ranges::any_of(box, &Axis::varies);
+}
+
 std::int64_t Strategy::tile_limit() const {
-  if (chain.is_empty()) return TileRoute::scratch_bytes / chain.to_bytes();
-  if (reads_source && writes_destination) return TileRoute::scratch_bytes;
+  if (chain.is_empty()) return Workspace::tile_bytes / chain.to_bytes();
+  if (reads_source && writes_destination) return Workspace::tile_bytes;
   // What one hop leaves for the next should stay in the first cache, beside the hops' other ends.
-  return TileRoute::scratch_bytes / 2 /
+  return Workspace::tile_bytes / 2 /
          std::max(reads_source ? 1 : chain.from_bytes(), writes_destination ? 1 : chain.to_bytes());
 }
 
@@ -151,7 +158,7 @@ void TileRoute::run(const std::byte* from, std::byte* to, const Place& place,
   for (std::size_t index = 0; index < hops_.size(); ++index) {
     const bool last = index + 1 == hops_.size();
     std::byte* destination =
-        last ? to + place.to * (width_of(step.to_dtype) / 8) : scratch_[index % 2];
+        last ? to + place.to * (width_of(step.to_dtype) / 8) : workspace_->tiles[index % 2];
     const Traffic own = index == 0 ? (last ? traffic : traffic.reading())
                         : last     ? traffic.writing()
                                    : Traffic{};

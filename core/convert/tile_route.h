@@ -15,6 +15,8 @@ struct Strategy {
 
   /// Whether a tile may be of any size, because it needs no scratch memory and no transposition.
   bool is_flat() const;
+  /// Whether it needs scratch memory, or parameters that differ from element to element.
+  bool needs_workspace() const;
   /// The most elements in a tile, where it is not flat.
   std::int64_t tile_limit() const;
 
@@ -33,9 +35,9 @@ struct Strategy {
 /// memory that stays in the cache: unpack, rearrange, convert, rearrange, pack.
 class TileRoute {
  public:
-  static constexpr std::size_t scratch_bytes = 32 << 10;
-
-  explicit TileRoute(const Strategy& strategy) : strategy_(strategy), table_(strategy.step) {}
+  /// The workspace may be null if the strategy needs none.
+  TileRoute(const Strategy& strategy, Workspace* workspace)
+      : strategy_(strategy), workspace_(workspace), table_(strategy.step, workspace) {}
 
   /// Prepares for tiles with these sizes.
   void lay_out(const PerAxis<std::int64_t>& sizes);
@@ -52,10 +54,10 @@ class TileRoute {
   void add_moves(const Strides& from, const Strides& to, int element_bytes);
 
   const Strategy& strategy_;
+  Workspace* workspace_;
   Box tile_;
   boost::container::static_vector<std::variant<Move, Conversion, Packing>, 9> hops_;
   ParameterTable table_;
-  alignas(cache_line) std::byte scratch_[2][scratch_bytes];
 };
 
 }  // namespace tbuf::convert

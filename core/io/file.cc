@@ -66,7 +66,7 @@ std::string read_text_file(const std::filesystem::path& path, std::size_t max_si
   struct stat status{};
   if (!descriptor || fstat(descriptor.get(), &status) != 0) fail_with_errno("read", path);
   std::string text;
-  std::array<char, 16384> block{};
+  std::array<char, 4096> block{};
   while (std::max<std::size_t>(text.size(), status.st_size) <= max_size) {
     const ssize_t count = TEMP_FAILURE_RETRY(read(descriptor.get(), block.data(), block.size()));
     if (count < 0) fail_with_errno("read", path);

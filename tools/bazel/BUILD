@@ -14,6 +14,11 @@ config_setting(
     define_values = {"tbuf_warnings": "errors"},
 )
 
+config_setting(
+    name = "optimised",
+    values = {"compilation_mode": "opt"},
+)
+
 exports_files([
     "emulate.sh",
     "libtbuf.lds",

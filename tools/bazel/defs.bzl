@@ -17,7 +17,16 @@ COPTS = [
     "//conditions:default": [],
 })
 
+# The core runs on its callers' threads, whose stacks may be as small as 64 KiB. A large frame is
+# refused, and one that overflows the stack all the same touches the guard page and cannot jump it.
+CORE_COPTS = ["-fstack-clash-protection"] + select({
+    "@tensorbuf//tools/bazel:optimised": ["-Wframe-larger-than=16384"],
+    "//conditions:default": [],
+})
+
 def tbuf_library(name, copts = [], **kwargs):
+    if native.package_name().split("/")[0] == "core":
+        copts = CORE_COPTS + copts
     native.cc_library(name = name, copts = COPTS + copts, linkstatic = True, **joined(name, kwargs))
 
 def tbuf_binary(name, copts = [], **kwargs):

@@ -25,7 +25,7 @@ void pair_axes(const Copy& copy, Pairing& pairing) {
   const auto& to_shape = copy.to.get_shape();
   if (from_shape.size() != to_shape.size()) {
     copy.refuse("the ranks are ", from_shape.size(), " and ", to_shape.size(),
-                "; to reshape, take a view of one with the other's shape");
+                "; reshape one to the other's shape");
   }
   const std::string& from_layout = copy.from.get_layout();
   const std::string& to_layout = copy.to.get_layout();

@@ -28,8 +28,8 @@ class Plan {
   /// while this object is.
   std::span<const tbuf_conversion> steps() const { return {steps_.data(), steps_.size()}; }
 
-  /// On the host. The two sides must not overlap, and may have any alignment. Allocates nothing,
-  /// once the first large copy has started the threads.
+  /// On the host. The two sides must not overlap, and may have any alignment. It allocates nothing
+  /// once the first copies have made the workspaces and started the threads.
   void run(const void* from, void* to) const;
 
  private:

@@ -84,6 +84,8 @@ struct Kernels {
 
   /// Rows of `columns` bytes.
   GridKernel copy_rows;
+  /// Rows of `columns` bytes, a cache line or more, each filled with its source row's one element.
+  GridKernel (*repeat)(int element_bytes);
   /// to[column][row] = from[row][column]
   GridKernel (*transpose)(int element_bytes);
   /// The same where the destination is dense and has `planes` rows, from 2 to `max_planes`.

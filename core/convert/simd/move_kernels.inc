@@ -57,6 +57,28 @@ void copy_rows(const std::byte* from, std::byte* to, const Grid& given, const Tr
   }
 }
 
+template <class T>
+void repeat(const std::byte* from, std::byte* to, const Grid& given, const Traffic& traffic) {
+  const Grid grid = given;
+  const std::size_t last = grid.columns - vector_bytes;
+  for (std::int64_t row = 0; row < grid.rows; ++row) {
+    T element;
+    std::memcpy(&element, from + row * grid.from_pitch, sizeof element);
+    const auto vector = hn::Set(Full<T>(), element);
+    std::byte* destination = to + row * grid.to_pitch;
+    // The stores between the first and the last are aligned, unless the elements themselves are not.
+    const auto address = reinterpret_cast<std::uintptr_t>(destination);
+    const bool aligns = address % sizeof(T) == 0;
+    std::size_t at = vector_bytes - (aligns ? address % vector_bytes : 0);
+    store(vector, destination, false);
+    if (traffic.stream && aligns && last >= 16 * cache_line) {
+      for (; at < last; at += vector_bytes) store(vector, destination + at, true);
+    }
+    _Pragma("GCC unroll 4") for (; at < last; at += vector_bytes) store(vector, destination + at, false);
+    store(vector, destination + last, false);
+  }
+}
+
 // ---- Transposition ----
 
 /// Transposes the square of 16-byte blocks that these vectors make.
@@ -350,6 +372,10 @@ GridKernel find_deinterleave(int element_bytes, int planes) {
   return for_size(element_bytes, [planes]<class T>(T) -> GridKernel {
     return planes == 2 ? deinterleave<T, 2> : planes == 3 ? deinterleave<T, 3> : deinterleave<T, 4>;
   });
+}
+
+GridKernel find_repeat(int element_bytes) {
+  return for_size(element_bytes, []<class T>(T) -> GridKernel { return repeat<T>; });
 }
 
 GridKernel find_swap_channels(int element_bytes) {

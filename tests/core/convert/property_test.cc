@@ -303,6 +303,23 @@ TEST_F(ConvertProperty, EveryMoveKernel) {
   }
 }
 
+TEST_F(ConvertProperty, OneValueRepeatedAlongRows) {
+  for (const DType dtype :
+       {DType::uint4, DType::uint8, DType::int16, DType::float32, DType::int64}) {
+    for (const std::int64_t columns : {7, 8, 33, 64, 65, 1500}) {
+      const TensorDesc dense("x", {3, columns}, dtype);
+      for (const std::int64_t row_stride : {0, 1}) {
+        const TensorDesc repeated = dense.with_strides({row_stride, 0});
+        check(repeated, dense);
+        check(repeated, dense.with_strides({columns + 3, 1}));
+        check(repeated, dense.with_dtype(DType::float16));
+      }
+    }
+  }
+  const TensorDesc large("x", {300'001}, DType::float32);
+  check(large.with_strides({0}), large);
+}
+
 TEST_F(ConvertProperty, AnyPermutationUpToRankEight) {
   for (int round = 0; round < 600; ++round) {
     const std::string labels = std::string("NCHWDEFG").substr(0, 2 + below(7));
