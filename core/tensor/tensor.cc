@@ -124,6 +124,15 @@ void* Tensor::address() const {
   return pointer_to(*buffer_);
 }
 
+Tensor Tensor::slice(int axis, std::int64_t begin, std::int64_t end, std::int64_t step) const {
+  return Tensor(held().slice(axis, begin, end, step));
+}
+
+Tensor Tensor::reshape(const Shape& shape) const { return Tensor(held().reshape(shape)); }
+Tensor Tensor::transpose(const std::vector<int>& axes) const {
+  return Tensor(held().transpose(axes));
+}
+
 Tensor Tensor::to_device(const Device& device, const std::optional<Stream>& stream) const {
   const bool is_there =
       device == this->device() && is_host() == (device.address_space() == AddressSpace::host);

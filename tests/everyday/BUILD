@@ -35,21 +35,41 @@ tbuf_library(
     alwayslink = True,
 )
 
+tbuf_library(
+    name = "views",
+    srcs = [
+        "view_model_test.cc",
+        "views_test.cc",
+    ],
+    copts = UNOPTIMISED,
+    deps = [":fixture"],
+    alwayslink = True,
+)
+
 tbuf_test(
     name = "cpu_and_sim_test",
-    deps = [":suite"],
+    deps = [
+        ":suite",
+        ":views",
+    ],
 )
 
 on_cuda_double(
     tbuf_test,
     name = "cuda_test",
     env = {"TBUF_TEST_DEVICES": "cuda:0 cuda:1"},
-    deps = [":suite"],
+    deps = [
+        ":suite",
+        ":views",
+    ],
 )
 
 tbuf_test(
     name = "xrt_test",
     env = {"TBUF_TEST_DEVICES": "xrt:0 xrt:1"},
     plugins = ["//tests/doubles/xrt:libtbuf_backend_xrt.so"],
-    deps = [":suite"],
+    deps = [
+        ":suite",
+        ":views",
+    ],
 )

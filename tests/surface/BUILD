@@ -72,6 +72,20 @@ UNOPTIMISED = [
     ]
 ]
 
+# Each TOPIC_names.cc uses the public names that a topic has added since release 1.
+LATER_PROGRAMS = [source[:-len(".cc")] for source in glob(
+    ["*_names.cc"],
+    exclude = ["public_names.cc"],
+)]
+
+[tbuf_binary(
+    name = program,
+    testonly = True,
+    srcs = [program + ".cc"],
+    copts = UNOPTIMISED,
+    deps = ["//:tbuf"],
+) for program in LATER_PROGRAMS]
+
 tbuf_pytest(
     name = "exports_test",
     src = "exports_test.py",
@@ -81,6 +95,6 @@ tbuf_pytest(
         ":public_names",
         ":public_names_v1",
         "//:libtbuf.so",
-    ],
+    ] + LATER_PROGRAMS,
     tags = ["no_sanitizer"],
 )

@@ -1,8 +1,10 @@
+import glob
 import subprocess
 
 import pytest
 
 PROGRAM = "tests/surface/public_names"
+LATER_PROGRAMS = sorted(set(glob.glob("tests/surface/*_names")) - {PROGRAM})
 
 
 def symbols(file, which):
@@ -12,6 +14,11 @@ def symbols(file, which):
 
 @pytest.mark.parametrize("program", [PROGRAM, PROGRAM + "_v1"], ids=["rebuilt", "as compiled"])
 def test_a_program_for_the_first_release_runs(program, tmp_path):
+    subprocess.run([program, tmp_path], check=True)
+
+
+@pytest.mark.parametrize("program", LATER_PROGRAMS)
+def test_a_program_for_later_names_runs(program, tmp_path):
     subprocess.run([program, tmp_path], check=True)
 
 
@@ -32,6 +39,8 @@ def test_the_library_exports_nothing_that_the_program_leaves_out():
     exported = symbols("libtbuf.so", "--defined-only")
     assert "tbuf::devices()" in exported
     used = symbols(PROGRAM, "--undefined-only") | symbols(PROGRAM, "--defined-only")
+    for program in LATER_PROGRAMS:
+        used |= symbols(program, "--undefined-only") | symbols(program, "--defined-only")
     assert {
         name for name in exported - used if not name.startswith(("typeinfo", "vtable"))
     } == set()

@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "tbuf/buffer/access.h"
 #include "tbuf/buffer/memory_handle.h"
@@ -92,8 +93,28 @@ class TBUF_API TensorBuffer {
   /// A descriptor is new, and the caller closes it. A native handle is good while the memory is.
   MemoryHandle export_memory(MemoryHandle::Type type);
 
-  /// Another tensor in the same memory, which it keeps alive. The offset counts stored bytes, gaps
-  /// included. Where batch items lie apart, it must fit in one, or take the same items whole.
+  // ---- Views: other tensors in the same memory, which they keep alive ----
+  // A view never copies, so what cannot be a view is refused. It is read-only if the buffer is.
+
+  /// Takes every `step`th index of one axis from `begin` up to `end`, as NumPy's `begin:end:step`
+  /// does: a negative axis or index counts from the end, and the range is cut to the axis, so the
+  /// result may be empty. `step` is positive. A 4-bit slice may not share its first byte, or a
+  /// dense one its last.
+  std::unique_ptr<TensorBuffer> slice(int axis, std::int64_t begin, std::int64_t end,
+                                      std::int64_t step = 1);
+
+  /// Gives the elements another shape, in the same row-major order. One size may be -1, and is
+  /// inferred. A new shape has no layout. Scales go with their elements, so their axis cannot be
+  /// split. Batch items that lie apart must stay the batch items.
+  std::unique_ptr<TensorBuffer> reshape(const std::vector<std::int64_t>& shape);
+
+  /// Makes axis `axes[i]` axis `i`, with its letter and its scales. An empty list reverses the
+  /// axes. Where batch items lie apart, the first axis must stay first.
+  std::unique_ptr<TensorBuffer> transpose(const std::vector<int>& axes = {});
+
+  /// Any description over the same memory. The offset counts stored bytes, gaps included, whereas
+  /// the offsets of syncs and copies count dense ones. Where batch items lie apart, the view must
+  /// fit in one, or take the same items whole.
   std::unique_ptr<TensorBuffer> view(const TensorDesc& desc, std::size_t byte_offset = 0);
 
   /// A view of one batch item, whose first dimension is 1.
@@ -131,6 +152,8 @@ class TBUF_API TensorBuffer {
 
   // ---- Syncs, for code that uses data() ----
   // A range that fits in one batch item applies to every item. Any other is a range of the whole.
+  // Offsets and sizes count dense bytes, as if the tensor had no gaps, whereas `view` counts stored
+  // ones. To sync a part with no arithmetic, write `buffer.slice(...)->sync_for_write()`.
 
   /// Call before reading what the device wrote.
   void sync_for_read();
@@ -166,6 +189,18 @@ class TBUF_API TensorBuffer {
                       std::size_t offset, const std::optional<Stream>& stream = {});
   void copy_to_host(std::size_t batch_index, void* host, std::size_t size, std::size_t offset,
                     const std::optional<Stream>& stream = {});
+
+  /// Sets every element to a number, which is converted and quantised as a copy from a tensor of
+  /// type `T` would be. `T` is any built-in number type or a `FloatBits`; a `long double` is first
+  /// rounded to `double`. The call takes its own copy of the value, also with a stream.
+  template <class T>
+  void fill(T value, const std::optional<Stream>& stream = {}) {
+    if constexpr (std::is_same_v<T, long double>) {
+      fill(static_cast<double>(value), stream);
+    } else {
+      fill_with(dtype_of<T>(), &value, stream);
+    }
+  }
 
   /// Sets every byte of every element.
   void fill_bytes(std::uint8_t value, const std::optional<Stream>& stream = {});
@@ -215,6 +250,7 @@ class TBUF_API TensorBuffer {
 
   detail::Scope open(detail::Intent intent, std::optional<DType> dtype, std::size_t first,
                      std::size_t count);
+  void fill_with(DType dtype, const void* value, const std::optional<Stream>& stream);
 
   detail::BufferState& state_;
 };

@@ -16,8 +16,8 @@ namespace tbuf {
 /// A tensor as a value. Copies share its memory, which lives as long as any of them; a member that
 /// gives this one other memory leaves the copies as they were.
 ///
-/// With a stream, `from_data`, `clone`, `memset`, `arange` and `copy_from_*` only queue their work.
-/// `to_*` and `save` take their turn on it, and return when complete.
+/// With a stream, `from_data`, `clone`, `fill`, `memset`, `arange` and `copy_from_*` only queue
+/// their work. `to_*` and `save` take their turn on it, and return when complete.
 class TBUF_API Tensor {
  public:
   /// Holds nothing: it has no dtype and no device, and asking for them throws.
@@ -79,6 +79,12 @@ class TBUF_API Tensor {
 
   // ---- Other tensors ----
 
+  /// These three are views of the same memory, and follow TensorBuffer's rules. They never copy.
+  [[nodiscard]] Tensor slice(int axis, std::int64_t begin, std::int64_t end,
+                             std::int64_t step = 1) const;
+  [[nodiscard]] Tensor reshape(const std::vector<std::int64_t>& shape) const;
+  [[nodiscard]] Tensor transpose(const std::vector<int>& axes = {}) const;
+
   /// These two share the memory if it is already there, and otherwise copy.
   [[nodiscard]] Tensor to_device(const Device& device = Device::open(),
                                  const std::optional<Stream>& stream = {}) const;
@@ -100,6 +106,11 @@ class TBUF_API Tensor {
 
   // ---- Contents ----
 
+  /// Sets every element to a number, as `TensorBuffer::fill` does.
+  template <class T>
+  void fill(T value, const std::optional<Stream>& stream = {}) {
+    if (buffer_) buffer_->fill(value, stream);
+  }
   void memset(unsigned char value = 0, const std::optional<Stream>& stream = {});
   /// Stores 0, 1, 2, ... in row-major order, saturating at the dtype's largest value.
   void arange(const std::optional<Stream>& stream = {});

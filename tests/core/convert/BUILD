@@ -25,6 +25,17 @@ sh_test(
     tags = ["threads"],
 )
 
+# A sanitizer's frames are larger, and say nothing about the library's.
+tbuf_test(
+    name = "small_stack_test",
+    srcs = ["small_stack_test.cc"],
+    tags = ["no_sanitizer"],
+    deps = [
+        "//:tbuf",
+        "//tests/support:allocations",
+    ],
+)
+
 tbuf_binary(
     name = "libnumpy_bridge.so",
     testonly = True,

@@ -1,0 +1,159 @@
+// Views that need no arithmetic from the caller, and filling with a value, which is a copy from
+// one.
+#include <algorithm>
+
+#include "core/base/text.h"
+#include "core/buffer/buffer_state.h"
+#include "core/plugin/backend_registry.h"
+#include "core/types/view_geometry.h"
+
+namespace tbuf {
+namespace {
+
+using detail::BufferState;
+using detail::Geometry;
+using detail::Piece;
+using detail::Placement;
+
+/// The stored elements from a tensor's first to its last, over the axes from `first_axis` on.
+std::int64_t spanned_elements(const TensorDesc& desc, std::size_t first_axis) {
+  std::int64_t span = 1;
+  for (std::size_t axis = first_axis; axis < desc.get_shape().size(); ++axis) {
+    span += (desc.get_shape()[axis] - 1) * desc.get_strides()[axis];
+  }
+  return span;
+}
+
+/// Items that lie apart are described as if they followed each other, as `from_items` has them.
+std::unique_ptr<TensorBuffer> make_view(TensorDesc desc, Placement::Pieces pieces) {
+  if (desc.get_element_num() == 0) pieces.resize(1);
+  if (pieces.size() > 1 && !desc.is_dense()) {
+    const Geometry& layout = Geometry::of(desc);
+    std::vector<std::int64_t> strides = desc.get_strides();
+    strides[0] =
+        static_cast<std::int64_t>(layout.bytes(spanned_elements(desc, 1)) * 8 / layout.bits);
+    desc = desc.with_strides(std::move(strides));
+  }
+  return BufferState::make_buffer({desc, std::move(pieces)});
+}
+
+/// A 4-bit tensor with no gaps owns the spare half of its last byte, and copies set that to zero.
+/// So such a slice may end inside a byte only where its parent does.
+void require_whole_bytes(const Placement& parent, const detail::SliceGeometry& slice,
+                         bool takes_last) {
+  if (parent.geometry().bits != 4) return;
+  const auto owns_half_byte = [](const TensorDesc& desc) {
+    const std::int64_t count = static_cast<std::int64_t>(desc.get_element_num());
+    return count % 2 == 1 && desc.get_format() == Format::linear &&
+           spanned_elements(desc, 0) == count;
+  };
+  const bool begins_inside = slice.first_element % 2 != 0;
+  const bool ends_inside = owns_half_byte(slice.desc) && !parent.memory().is_read_only() &&
+                           !(owns_half_byte(parent.desc) && takes_last);
+  if (!begins_inside && !ends_inside) return;
+  detail::refuse_view("slice", parent.desc,
+                      concat("the slice would ", begins_inside ? "begin" : "end",
+                             " inside a byte; slice at even elements, or convert to 8 bits first"));
+}
+
+void require_same_items(const char* action, const Placement& parent, bool are_same) {
+  if (!parent.lies_apart() || are_same) return;
+  detail::refuse_view(action, parent.desc,
+                      "its batch items lie apart; keep the first axis as it is, or copy it into "
+                      "one allocation first");
+}
+
+/// `desc`'s shape over memory that holds one value, or one for each of its scales.
+TensorDesc repeated(const TensorDesc& desc, std::optional<int> varying_axis) {
+  std::vector<std::int64_t> strides(desc.get_shape().size(), 0);
+  if (varying_axis) strides[*varying_axis] = 1;
+  return desc.with_strides(std::move(strides));
+}
+
+/// The byte that a fill repeats, if it repeats only one.
+std::optional<std::uint8_t> only_byte(const Placement& to, std::span<const std::uint8_t> element) {
+  const Geometry& layout = to.geometry();
+  if (to.has_gaps() || to.desc.get_quantization().axis()) return std::nullopt;
+  const std::uint8_t byte = layout.bits == 4 ? element[0] * 0x11 : element[0];
+  const bool has_padding = layout.data_size * 8 != layout.element_num * layout.bits;
+  if (has_padding && byte != 0) return std::nullopt;
+  return std::ranges::count(element, element[0]) == std::ssize(element) ? std::optional(byte)
+                                                                        : std::nullopt;
+}
+
+}  // namespace
+
+std::unique_ptr<TensorBuffer> TensorBuffer::slice(int axis, std::int64_t begin, std::int64_t end,
+                                                  std::int64_t step) {
+  const Placement& parent = BufferState::use(this);
+  const detail::AxisRange range(parent.desc, axis, begin, end, step);
+  detail::SliceGeometry slice = detail::sliced(parent.desc, range);
+  const Geometry& layout = Geometry::of(slice.desc);
+  if (layout.element_num == 0) return make_view(slice.desc, {parent.pieces[0]});
+
+  const bool picks_pieces = parent.lies_apart() && range.axis == 0;
+  if (picks_pieces) slice.first_element = 0;
+  require_whole_bytes(parent, slice,
+                      range.first + range.count == parent.desc.get_shape()[range.axis]);
+
+  const bool lies_apart =
+      parent.lies_apart() || std::cmp_not_equal(layout.item_stride, slice.item_stride);
+  Placement::Pieces pieces(lies_apart ? layout.batch : 1);
+  for (std::size_t item = 0; item < pieces.size(); ++item) {
+    Piece& piece = pieces[item];
+    piece = parent.pieces[picks_pieces          ? range.first + item * range.step
+                          : parent.lies_apart() ? item
+                                                : 0];
+    piece.offset +=
+        layout.bytes(slice.first_element + (parent.lies_apart() ? 0 : item * slice.item_stride));
+  }
+  return make_view(slice.desc, std::move(pieces));
+}
+
+std::unique_ptr<TensorBuffer> TensorBuffer::reshape(const std::vector<std::int64_t>& shape) {
+  const Placement& parent = BufferState::use(this);
+  const TensorDesc desc = detail::reshaped(parent.desc, shape);
+  require_same_items(
+      "reshape", parent,
+      Geometry::of(desc).batch == parent.geometry().batch || desc.get_element_num() == 0);
+  return make_view(desc, parent.pieces);
+}
+
+std::unique_ptr<TensorBuffer> TensorBuffer::transpose(const std::vector<int>& axes) {
+  const Placement& parent = BufferState::use(this);
+  const TensorDesc desc = detail::transposed(parent.desc, axes);
+  const int rank = static_cast<int>(desc.get_shape().size());
+  const bool keeps_first = axes.empty() ? rank <= 1 : axes[0] % rank == 0;
+  require_same_items("transpose", parent, keeps_first || desc.get_element_num() == 0);
+  return make_view(desc, parent.pieces);
+}
+
+void TensorBuffer::fill_with(DType dtype, const void* value, const std::optional<Stream>& stream) {
+  const Placement& to = BufferState::use(this);
+  to.require_writable();
+  if (to.geometry().element_num == 0) return;
+
+  // The value is converted once, on the host, into memory that a queued copy can keep alive.
+  Quantization quantization = to.desc.get_quantization();
+  const std::optional<int> axis = quantization.axis();
+  if (axis)
+    quantization = Quantization::affine(quantization.scales(), quantization.zero_points(), 0);
+  const std::int64_t count = axis ? to.desc.get_shape()[*axis] : 1;
+  const TensorDesc stored =
+      TensorDesc("the value", {count}, to.desc.get_dtype()).with_quantization(quantization);
+  const auto converted = BufferState::make_buffer(
+      Placement::allocate(stored, detail::host_device(), MemoryKind::host));
+  copy_tensor_buffer(wrap_host(repeated({"the value", {count}, dtype}, {}), value).get(),
+                     converted.get());
+
+  // Every backend can set bytes by itself, with nothing to upload.
+  const auto [address, size] = converted->data();
+  if (const auto byte = only_byte(to, {reinterpret_cast<const std::uint8_t*>(address), size})) {
+    return fill_bytes(*byte, stream);
+  }
+  const TensorDesc source =
+      to.desc.with_strides({}).with_format(Format::linear).with_name("the value");
+  copy_tensor_buffer(converted->view(repeated(source, axis)).get(), this, {}, stream);
+}
+
+}  // namespace tbuf

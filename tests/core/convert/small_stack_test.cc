@@ -1,0 +1,110 @@
+// Conversions and jobs on a thread with a 64 KiB stack.
+#include <gtest/gtest.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <tbuf/tbuf.h>
+#include <unistd.h>
+
+#include <functional>
+#include <thread>
+
+#include "tests/support/allocations.h"
+
+namespace tbuf {
+namespace {
+
+/// Runs `body` on a thread, and returns how far down its stack it wrote. The stack is large and
+/// painted, since the C library of some systems refuses a thread with only 64 KiB.
+std::size_t stack_used_by(std::function<void()> body) {
+  constexpr std::size_t size = 1 << 20;
+  constexpr unsigned char paint = 0xA5;
+  auto* stack = static_cast<unsigned char*>(
+      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  std::fill_n(stack, size, paint);
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstack(&attributes, stack, size);
+  const auto start = [](void* call) -> void* {
+    (*static_cast<std::function<void()>*>(call))();
+    return nullptr;
+  };
+  pthread_t thread;
+  EXPECT_EQ(pthread_create(&thread, &attributes, start, &body), 0);
+  pthread_join(thread, nullptr);
+  pthread_attr_destroy(&attributes);
+  const std::size_t untouched =
+      std::find_if(stack, stack + size, [](auto byte) { return byte != paint; }) - stack;
+  munmap(stack, size);
+  return size - untouched;
+}
+
+// The rest of the 64 KiB is for the caller's own frames.
+constexpr std::size_t allowed = 48 << 10;
+
+TensorDesc image(DType dtype, bool is_planar, std::int64_t channels) {
+  return is_planar ? TensorDesc("planes", {2, channels, 9, 70}, dtype).with_layout("NCHW")
+                   : TensorDesc("pixels", {2, 9, 70, channels}, dtype).with_layout("NHWC");
+}
+
+void copy_every_way(const Device& device) {
+  for (int number = 0; number < 17 * 17; ++number) {
+    const std::int64_t channels = std::array{3, 4, 70}[number % 3];
+    const TensorDesc from = image(static_cast<DType>(1 + number / 17), number % 2 == 0, channels);
+    TensorDesc to = image(static_cast<DType>(1 + number % 17), number % 2 != 0, channels);
+    if (is_integer(to.get_dtype()) && number % 5 == 0)
+      to = to.with_quantization(Quantization::affine(0.5F));
+    if (number % 2 != 0 && number % 7 == 0) to = to.with_format(Format::chw4);
+    const auto source = TensorBuffer::create(from, device);
+    const auto target = TensorBuffer::create(to, device);
+    source->fill(1);
+    TensorBuffer::copy_tensor_buffer(source.get(), target.get());
+    // The two sides overlap, and the target lies apart: the longest way through the router.
+    const std::array items{target->item(1), target->item(0)};
+    const auto apart = TensorBuffer::from_items(std::array{items[0].get(), items[1].get()});
+    TensorBuffer::copy_tensor_buffer(
+        target.get(), apart.get(),
+        {.mean = std::vector<float>(channels, 1), .reverse_channels = true});
+  }
+}
+
+TEST(SmallStack, HoldsEveryConversion) {
+  for (const char* uri : {"cpu", "sim"}) {
+    EXPECT_LE(stack_used_by([&] { copy_every_way(Device::open(uri)); }), allowed) << uri;
+  }
+}
+
+TEST(SmallStack, HoldsAJobWhoseCopyUsesThreads) {
+  const auto run_job = [] {
+    const Op convert("convert",
+                     Fields().set("dtype", "float16").set("layout", "NCHW").set("mean", 1));
+    const TensorDesc frame =
+        TensorDesc("frame", {1, 1080, 1920, 3}, DType::uint8).with_layout("NHWC");
+    const auto runner =
+        Runner::create({{frame}, {{convert, {"frame"}, {"planes"}}}}, Device::open("cpu"));
+    runner->get_inputs()[0]->fill(3);
+    runner->run(runner->get_inputs(), runner->get_outputs());
+    EXPECT_EQ(runner->get_outputs()[0]->read<FloatBits<DType::float16>>()[12345].bits, 0x4000);
+  };
+  EXPECT_LE(stack_used_by(run_job), allowed);
+}
+
+TEST(Workspaces, ServeNewThreadsAndAForkedChildWithNoAllocation) {
+  const Device cpu = Device::open("cpu");
+  const auto from = TensorBuffer::create(image(DType::uint8, false, 3), cpu);
+  const auto to = TensorBuffer::create(image(DType::int16, true, 3), cpu);
+  from->fill(5);
+  const auto copy = [&] { TensorBuffer::copy_tensor_buffer(from.get(), to.get()); };
+  copy();
+  std::thread([&] { EXPECT_EQ(allocations_in(copy), 0); }).join();
+
+  to->fill(0);
+  const pid_t child = fork();
+  if (child == 0) _exit(allocations_in(copy) == 0 && to->read<std::int16_t>()[100] == 5 ? 0 : 1);
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+
+}  // namespace
+}  // namespace tbuf
