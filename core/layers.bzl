@@ -9,6 +9,7 @@ LAYERS = [
     "device",
     "copy",
     "buffer",
+    "frame",
     "io",
     "tensor",
     "op",

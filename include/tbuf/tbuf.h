@@ -6,6 +6,7 @@
 #include "tbuf/buffer/tensor_buffer.h"
 #include "tbuf/device/device.h"
 #include "tbuf/device/stream.h"
+#include "tbuf/frame/preprocess.h"
 #include "tbuf/io/dlpack.h"
 #include "tbuf/io/tensor_file.h"
 #include "tbuf/run/buffer_manager.h"

@@ -169,7 +169,8 @@ typedef struct tbuf_span {
 typedef int32_t tbuf_direction;
 enum { TBUF_TO_DEVICE = 0, TBUF_TO_HOST = 1 };
 
-struct tbuf_conversion; /* In conversion.h. */
+struct tbuf_conversion;    /* In conversion.h. */
+struct tbuf_preprocessing; /* In preprocessing.h. */
 
 /* ---- The table ---- */
 
@@ -283,6 +284,12 @@ typedef struct tbuf_backend {
   tbuf_status (*hold_stream)(void* device, void* stream, void** hold, tbuf_error* error);
   /* Comes once for each hold, in any order, and before its stream closes. It must not block. */
   void (*release_hold)(void* device, void* hold);
+
+  /* Optional: fills a whole batch from frames. Every span is on the device's side of memory that
+   * this device can address. On TBUF_UNSUPPORTED, which must come before anything is written, the
+   * core goes through the host. */
+  tbuf_status (*preprocess)(void* device, const struct tbuf_preprocessing* work, void* stream,
+                            tbuf_error* error);
 } tbuf_backend;
 
 /* The one symbol of libtbuf_backend_NAME.so. The table must live for ever. */

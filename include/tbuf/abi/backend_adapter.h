@@ -16,9 +16,9 @@
 //   TBUF_EXPORT_BACKEND(MyDevice)
 //
 // A public member that is named after an optional slot of backend.h fills that slot. Members
-// throw tbuf::Error to fail; `copy`, `fill`, `convert` and those for regions may return false to
-// decline. Where a slot has a stream, a class that has streams takes it as a last `void*`
-// parameter. `hold_stream` takes only that, and returns the hold.
+// throw tbuf::Error to fail; `copy`, `fill`, `convert`, `preprocess` and those for regions may
+// return false to decline. Where a slot has a stream, a class that has streams takes it as a last
+// `void*` parameter. `hold_stream` takes only that, and returns the hold.
 #pragma once
 
 #include <algorithm>
@@ -141,6 +141,11 @@ struct BackendSlots {
       table.convert = [](void* device, auto step, auto to, auto from, void* stream, auto error) {
         return guard(error,
                      [&] { return on_stream<&Impl::convert>(device, stream, *step, *to, *from); });
+      };
+    }
+    if constexpr (requires { &Impl::preprocess; }) {
+      table.preprocess = [](void* device, auto work, void* stream, tbuf_error* error) {
+        return guard(error, [&] { return on_stream<&Impl::preprocess>(device, stream, *work); });
       };
     }
   }

@@ -1,0 +1,6 @@
+load("//core:layers.bzl", "core_layer")
+
+core_layer(
+    name = "frame",
+    below = ["buffer"],
+)

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "tbuf/frame/preprocess.h"
+
+namespace tbuf::frame {
+
+/// Places a frame in an output of that size. A side that has to be rounded is at least one pixel.
+FrameMapping fit_frame(const Frame& frame, Fit fit, int width, int height);
+
+}  // namespace tbuf::frame
