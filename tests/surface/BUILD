@@ -26,6 +26,7 @@ tbuf_test(
     name = "version_1_test",
     srcs = [
         "abi_layout.cc",
+        "abi_layout_2.cc",
         "version_1_test.cc",
     ],
     data = glob(["saved/*"]),

@@ -1,0 +1,42 @@
+// What release 2 added to the backend ABI, on 64-bit Linux: each member's offset and size.
+// A struct that begins with its size may grow at its end. Nothing here may ever change.
+#include <tbuf/abi/backend.h>
+
+#define AT(member, offset, size) (offsetof(S, member) == (offset) && sizeof(S::member) == (size))
+
+// NOLINTBEGIN(bugprone-sizeof-expression, misc-redundant-expression): that is the point here.
+
+namespace tbuf_device_info_layout {
+using S = tbuf_device_info;
+static_assert(AT(pool_size, 64, 8));
+}  // namespace tbuf_device_info_layout
+
+namespace tbuf_identity_layout {
+using S = tbuf_identity;
+static_assert(AT(issuer, 0, 8) && AT(object, 8, 8) && AT(offset, 16, 8) && sizeof(S) == 24);
+}  // namespace tbuf_identity_layout
+
+namespace tbuf_memory_layout {
+using S = tbuf_memory;
+static_assert(AT(identity, 72, 24) && AT(sync_granularity, 96, 8));
+}  // namespace tbuf_memory_layout
+
+namespace tbuf_region_layout {
+using S = tbuf_region;
+static_assert(AT(struct_size, 0, 8) && AT(run_size, 8, 8) && AT(rank, 16, 4) &&
+              AT(counts, 24, 64) && AT(strides, 88, 64));
+}  // namespace tbuf_region_layout
+
+namespace tbuf_span_layout {
+using S = tbuf_span;
+static_assert(AT(region, 56, 8));
+}  // namespace tbuf_span_layout
+
+namespace tbuf_backend_layout {
+using S = tbuf_backend;
+static_assert(AT(sync_region, 240, 8) && AT(prepare_write_region, 248, 8) &&
+              AT(read_region, 256, 8) && AT(write_region, 264, 8) && AT(copy_region, 272, 8) &&
+              AT(hold_stream, 280, 8) && AT(release_hold, 288, 8));
+}  // namespace tbuf_backend_layout
+
+// NOLINTEND(bugprone-sizeof-expression, misc-redundant-expression)
