@@ -4,25 +4,10 @@
 
 #include <cstring>
 
-#include "tbuf/tbuf.h"
-#include "tests/doubles/phys/drivers.h"
+#include "tests/backends/places.h"
 
 namespace tbuf {
 namespace {
-
-using Buffer = std::unique_ptr<TensorBuffer>;
-using Bytes = std::vector<std::uint8_t>;
-
-constexpr std::array uris{"cpu",          "sim",   "cuda:0",        "cuda:1",   "xrt:0",
-                          "xrt:0?bank=1", "xrt:1", "phys:udmabuf0", "phys:uio0"};
-
-struct Place {
-  Device device;
-  MemoryKind kind;
-  std::string label;
-
-  Buffer create(const TensorDesc& desc) const { return TensorBuffer::create(desc, device, kind); }
-};
 
 /// The same bytes as the device has them.
 Buffer device_side(TensorBuffer& buffer) {
@@ -54,35 +39,18 @@ TensorDesc rows(std::int64_t count, std::int64_t size) {
   return {"rows", {count, size}, DType::uint8};
 }
 
-class EveryPair : public testing::Test {
+class EveryPair : public OnEveryBackend {
  protected:
-  EveryPair() {
-    tree_.put_uio_map("uio0", 0, 0x60000000, region_size);
-    for (const char* uri : uris) {
-      const Device device = Device::open(uri);
-      places_.push_back({device, MemoryKind::host, uri + std::string(" host")});
-      places_.push_back({device, MemoryKind::shared, uri + std::string(" shared")});
-      places_.push_back({device, MemoryKind::device, uri + std::string(" device")});
-    }
-  }
-
   /// Each pair gets a seed of its own, so that memory left by the last one cannot pass for a copy.
   void for_each_pair(const std::function<void(const Place&, const Place&, std::size_t)>& check) {
     std::size_t seed = 0;
-    for (const Place& from : places_) {
-      for (const Place& to : places_) {
+    for (const Place& from : places()) {
+      for (const Place& to : places()) {
         SCOPED_TRACE(from.label + " to " + to.label);
         ASSERT_NO_THROW(check(from, to, ++seed));
       }
     }
   }
-
- private:
-  static constexpr std::uint64_t region_size = 1 << 20;
-
-  doubles::SystemTree tree_;
-  doubles::UDmaBuf driver_{tree_, "udmabuf0", 0x70000000, region_size};
-  std::vector<Place> places_;
 };
 
 TEST_F(EveryPair, CopiesWholeTensors) {

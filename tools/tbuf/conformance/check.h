@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -39,6 +40,7 @@ inline std::vector<MemoryKind> every_kind() {
 std::vector<Check> memory_checks();
 std::vector<Check> sync_checks();
 std::vector<Check> copy_checks();
+std::vector<Check> pitched_checks();
 std::vector<Check> stream_checks();
 std::vector<Check> foreign_checks();
 
@@ -56,6 +58,18 @@ void require_equal(const Bytes& actual, const Bytes& expected, const std::string
 
 /// Runs what a device need not be able to do, and skips the check if it says that it cannot.
 void optional_step(const std::function<void()>& step);
+
+/// Runs `body(stream, words for a report)` without a stream and then with one, which it has to
+/// `finish`.
+template <class Body>
+void blocking_and_queued(const Subject& subject, const Body& body) {
+  body(std::nullopt, "");
+  body(Stream(subject.device), "queued ");
+}
+
+inline void finish(const std::optional<Stream>& stream) {
+  if (stream) stream->synchronize();
+}
 
 /// One batch item of `size` bytes, so that a sync's range is a plain one.
 TensorDesc bytes_desc(std::size_t size, const char* name = "check");

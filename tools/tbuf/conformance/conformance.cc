@@ -28,7 +28,7 @@ Result run_one(const Check& check, const Subject& subject) {
 std::vector<Result> run(const Device& device, const std::function<void(const Result&)>& on_result) {
   std::vector<Result> results;
   for (const auto group :
-       {memory_checks, sync_checks, copy_checks, stream_checks, foreign_checks}) {
+       {memory_checks, sync_checks, copy_checks, pitched_checks, stream_checks, foreign_checks}) {
     for (const Check& check : group()) {
       for (const MemoryKind kind : check.kinds) {
         results.push_back(run_one(check, {device, kind}));

@@ -58,17 +58,6 @@ void scopes(const Subject& subject) {
   }
 }
 
-// Runs `body` without a stream and then with one, which it has to wait for.
-template <class Body>
-void blocking_and_queued(const Subject& subject, const Body& body) {
-  body(std::nullopt, "");
-  body(Stream(subject.device), "queued ");
-}
-
-void finish(const std::optional<Stream>& stream) {
-  if (stream) stream->synchronize();
-}
-
 void fills(const Subject& subject) {
   Specimen specimen(subject);
   std::uint8_t value = 0;
