@@ -11,6 +11,20 @@ tbuf_library(
     deps = ["//core/abi"],
 )
 
+# The geometry of accesses, which is tested by itself.
+tbuf_library(
+    name = "runs",
+    testonly = True,
+    srcs = ["runs.cc"],
+    hdrs = [
+        "range.h",
+        "runs.h",
+        "runs_map.h",
+    ],
+    visibility = ["//tests:__subpackages__"],
+    deps = ["//core/abi"],
+)
+
 # The instruction decoders, so that each is tested on every processor.
 tbuf_library(
     name = "processor",

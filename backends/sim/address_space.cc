@@ -22,7 +22,7 @@ struct AddressSpace {
   std::deque<Allocation::Identity> freed;
 };
 
-// Never destroyed, since static buffers may outlive it.
+// It is never destroyed, since static buffers may outlive it.
 AddressSpace& space() {
   static AddressSpace& all = *new AddressSpace;
   return all;
@@ -52,6 +52,9 @@ void withdraw(const Allocation& allocation) {
   space().freed.push_back(allocation.identity());
   if (space().freed.size() > frees_remembered) space().freed.pop_front();
 }
+
+void lock_address_space() { space().mutex.lock(); }
+void unlock_address_space() { space().mutex.unlock(); }
 
 std::shared_ptr<Allocation> find_allocation(std::uint32_t ordinal, std::uint64_t address,
                                             std::uint64_t size, std::string_view name) {

@@ -13,6 +13,10 @@ Range reserve_addresses(std::uint64_t size);
 void publish(const std::shared_ptr<Allocation>& allocation);
 void withdraw(const Allocation& allocation);
 
+/// These bracket a fork.
+void lock_address_space();
+void unlock_address_space();
+
 /// The live allocation of that device which holds all `size` bytes. Else it throws `hazard`, and
 /// says what is wrong with the address of the tensor `name`.
 std::shared_ptr<Allocation> find_allocation(std::uint32_t ordinal, std::uint64_t address,

@@ -25,25 +25,45 @@ std::uint8_t poison_byte(std::uint64_t address) {
 
 }  // namespace
 
-HostSide::File::File(std::uint64_t size) : descriptor_(memfd_create("tbuf-sim", MFD_CLOEXEC)) {
-  if (descriptor_ >= 0 && ftruncate(descriptor_, static_cast<off_t>(size)) != 0) close();
-  if (descriptor_ < 0) fail_to_get(size);
-}
-
-void HostSide::File::close() {
-  if (descriptor_ >= 0) ::close(descriptor_);
-  descriptor_ = -1;
-}
-
 HostSide::HostSide(std::uint64_t size, std::uint64_t address, std::uint8_t* device)
-    : address_(address),
+    : size_(size),
+      address_(address),
       device_(device),
-      file_(size),
-      visible_(size, file_.descriptor()),
-      bytes_(size, file_.descriptor()) {
+      file_(std::make_shared<MemoryFile>()),
+      file_offset_(file_->extend(size)),
+      visible_(size, file_->descriptor()),
+      bytes_(size, file_->descriptor()) {
   if (size > largest_poisoned_at_once) return;
-  file_.close();
+  file_.reset();
   poison({0, size});
+}
+
+void HostSide::copy_for_child(std::shared_ptr<MemoryFile>& copies) noexcept {
+  try {
+    if (!copies) copies = std::make_shared<MemoryFile>();
+    const std::uint64_t offset = copies->extend(size_);
+    for (Range rest{0, size_}, part; !(part = first_data(rest)).empty();) {
+      const ssize_t written = pwrite(copies->descriptor(), bytes_.data() + part.begin, part.size(),
+                                     static_cast<off_t>(offset + part.begin));
+      if (written < 0 && errno != EINTR) fail_to_get(size_);
+      rest.begin = part.begin + std::max<ssize_t>(written, 0);
+    }
+    copy_offset_ = offset;
+  } catch (const std::exception&) {
+    copy_offset_.reset();
+  }
+}
+
+bool HostSide::adopt_copy(const std::shared_ptr<MemoryFile>& copies) noexcept {
+  if (copy_offset_ && visible_.replace(copies->descriptor(), *copy_offset_) &&
+      bytes_.replace(copies->descriptor(), *copy_offset_)) {
+    if (begins_blank()) file_ = copies;
+    file_offset_ = *copy_offset_;
+    return true;
+  }
+  visible_.replace(-1, 0);
+  bytes_.replace(-1, 0);
+  return false;
 }
 
 void HostSide::write_poison(Range range, std::uint8_t* to) const {
@@ -69,24 +89,28 @@ bool HostSide::is_poison(Range range) const {
   return true;
 }
 
-Range HostSide::first_touched(Range range) const {
+Range HostSide::first_data(Range range) const {
   if (!begins_blank() || range.empty()) return range;
-  // Looking for a hole walks all the data before it, so short ranges do not ask.
-  if (range.size() < largest_poisoned_at_once / 4) return range;
-  const off_t data = lseek(file_.descriptor(), static_cast<off_t>(range.begin), SEEK_DATA);
+  const off_t data =
+      lseek(file_->descriptor(), static_cast<off_t>(file_offset_ + range.begin), SEEK_DATA);
   if (data < 0) return errno == ENXIO ? Range{} : range;
-  const off_t hole = lseek(file_.descriptor(), data, SEEK_HOLE);
-  return range & Range{static_cast<std::uint64_t>(data), static_cast<std::uint64_t>(hole)};
+  const off_t hole = lseek(file_->descriptor(), data, SEEK_HOLE);
+  return range & Range{data - file_offset_, hole - file_offset_};
+}
+
+Range HostSide::first_touched(Range range) const {
+  // Looking for a hole walks all the data before it, so short ranges do not ask.
+  return range.size() < largest_poisoned_at_once / 4 ? range : first_data(range);
 }
 
 void HostSide::fetch(Range range) {
   std::memcpy(bytes_.data() + range.begin, device_ + range.begin, range.size());
 }
 
-void HostSide::flush(const Ledger::Run& run) {
+void HostSide::flush(Range range) {
   // Where the host has a hole, the device's side was never written and reads as zero too.
-  for (Range part = first_touched(run.range); !part.empty();
-       part = first_touched({part.end, run.range.end})) {
+  for (Range part = first_touched(range); !part.empty();
+       part = first_touched({part.end, range.end})) {
     std::memcpy(device_ + part.begin, bytes_.data() + part.begin, part.size());
   }
 }

@@ -44,23 +44,4 @@ Range Ledger::whole_run(std::uint64_t offset) const {
   return {interval.lower(), interval.upper()};
 }
 
-void Ledger::remove_use(const Use& use) {
-  const auto found = std::ranges::find(uses_, use);
-  if (found != uses_.end()) uses_.erase(found);
-}
-
-const Ledger::Use* Ledger::find_use(Range range) const {
-  for (const Use& use : uses_) {
-    if (use.range.overlaps(range)) return &use;
-  }
-  return nullptr;
-}
-
-const Ledger::Use* Ledger::find_writer(Range range) const {
-  for (const Use& use : uses_) {
-    if (use.writes && use.range.overlaps(range)) return &use;
-  }
-  return nullptr;
-}
-
 }  // namespace tbuf::sim

@@ -1,11 +1,11 @@
 // What is known about each byte of an allocation.
 #pragma once
 
+#include <compare>
 #include <memory>
 #include <string>
-#include <vector>
 
-#include "backends/sim/range.h"
+#include "backends/sim/runs.h"
 
 namespace tbuf::sim {
 
@@ -14,7 +14,7 @@ struct Label {
   std::string name;
   std::uint64_t origin = 0;  ///< The tensor's offset minus the allocation's, modulo 2^64.
 
-  friend bool operator==(const Label&, const Label&) = default;
+  friend auto operator<=>(const Label&, const Label&) = default;
 };
 
 enum class State {
@@ -25,22 +25,13 @@ enum class State {
   lost,       ///< It was stale, and a sync to the device replaced it with the host's old bytes.
 };
 
-/// The state of every byte, and the queued work that uses it. Reading it allocates nothing.
+/// The state of every byte. Reading it allocates nothing.
 class Ledger {
  public:
   struct Run {
     Range range;
     State state;
     const Label& label;  ///< Of the device's write, when stale or lost. Good until `set`.
-  };
-
-  struct Use {
-    Range range;
-    bool writes;
-    Label label;
-    std::string work;
-
-    friend bool operator==(const Use&, const Use&) = default;
   };
 
   explicit Ledger(std::uint64_t size);
@@ -64,17 +55,23 @@ class Ledger {
     }
   }
 
-  void add_use(Use use) { uses_.push_back(std::move(use)); }
-  void remove_use(const Use& use);
-  /// The oldest use, or the oldest writing use, of any of these bytes.
-  const Use* find_use(Range range) const;
-  const Use* find_writer(Range range) const;
+  /// The same for the bytes of `runs` whose state and label `is_wanted`. It passes over the others
+  /// without visiting their rows.
+  template <class Wanted, class Visit>
+  void for_each_run(const Runs& runs, const Wanted& is_wanted, const Visit& visit) const {
+    for (Range rest = runs.extent(), next; !(next = runs.first_in(rest)).empty();) {
+      Run run = first_run({next.begin, rest.end});
+      const bool wanted = is_wanted(run);
+      if (wanted) run.range = run.range & next;
+      rest.begin = run.range.end;
+      if (wanted) visit(run);
+    }
+  }
 
  private:
   struct Marks;
 
   std::unique_ptr<Marks> marks_;
-  std::vector<Use> uses_;
 };
 
 }  // namespace tbuf::sim

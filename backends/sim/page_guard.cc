@@ -1,6 +1,7 @@
 #include "backends/sim/page_guard.h"
 
 #include <mutex>
+#include <utility>
 
 #include "backends/sim/report.h"
 
@@ -17,10 +18,12 @@ bool is_unreadable(State state) { return state == State::stale || state == State
 
 }  // namespace
 
-PageGuard::PageGuard(std::uint64_t size, const HostSide& host, const Ledger& ledger, SpinLock& lock)
+PageGuard::PageGuard(std::uint64_t size, const HostSide& host, const Ledger& ledger,
+                     const QueuedUses& uses, SpinLock& lock)
     : size_(size),
       host_(host),
       ledger_(ledger),
+      uses_(uses),
       lock_(lock),
       pages_(pages_of({0, size}).end),
       stores_(pages_.size() * page_size() / 8),
@@ -92,7 +95,7 @@ bool PageGuard::has_untouched(Range part) const {
 bool PageGuard::should_close(std::uint64_t page) {
   const Range bytes = bytes_of(page);
   Page& state = pages_[page];
-  if (state.holders > 0) return false;
+  if (scopes_.any_near(bytes, 1)) return false;
   bool has_unreadable = false;
   bool has_unsynced = false;
   ledger_.for_each_run(bytes, [&](const Ledger::Run& run) {
@@ -104,16 +107,24 @@ bool PageGuard::should_close(std::uint64_t page) {
   });
   // The host may read back what it stored over stale bytes, and some of that looks like poison.
   state.has_unseen_stores = has_unsynced;
-  return !has_unsynced && (has_unreadable || ledger_.find_writer(bytes) != nullptr);
+  return !has_unsynced && (has_unreadable || uses_.is_written(bytes));
 }
 
-void PageGuard::update(Range range) {
-  const Range pages = pages_of(range);
+template <class Visit>
+void PageGuard::for_each_page(const Runs& runs, const Visit& visit) {
+  runs.for_each_stretch(page_size(), [&](Range bytes) {
+    const Range pages = pages_of(bytes);
+    for (std::uint64_t page = pages.begin; page < pages.end; ++page) visit(page);
+  });
+}
+
+// Neighbours that change alike take one system call.
+template <class Closes>
+void PageGuard::protect_each(Range pages, const Closes& closes) {
   Range changing;
   bool closing = false;
   for (std::uint64_t page = pages.begin; page < pages.end; ++page) {
-    pages_[page].load_steps = 0;
-    const bool close = should_close(page);
+    const bool close = closes(page);
     if (close == pages_[page].is_closed) continue;
     if (page != changing.end || close != closing) {
       protect(changing, closing);
@@ -125,46 +136,58 @@ void PageGuard::update(Range range) {
   protect(changing, closing);
 }
 
-void PageGuard::update_after_sync(Range range) {
-  const Range pages = pages_of(range);
-  for (std::uint64_t page = pages.begin; page < pages.end; ++page) {
-    if (!pages_[page].has_seen_stores) continue;
-    const Range synced = range & bytes_of(page);
-    for (std::uint64_t at = synced.begin; at < synced.end; ++at) {
-      stores_.data()[at / 8] &= ~(1 << at % 8);
-    }
+void PageGuard::update(const Runs& runs) {
+  runs.for_each_stretch(page_size(), [&](Range bytes) {
+    protect_each(pages_of(bytes), [&](std::uint64_t page) {
+      pages_[page].load_steps = 0;
+      return should_close(page);
+    });
+  });
+}
+
+void PageGuard::restore() {
+  protect_each({0, pages_.size()},
+               [&](std::uint64_t page) { return std::exchange(pages_[page].is_closed, false); });
+}
+
+void PageGuard::update_after_sync(const Runs& runs) {
+  for_each_page(runs, [&](std::uint64_t page) {
+    if (!pages_[page].has_seen_stores) return;
+    runs.for_each_in(bytes_of(page), [&](Range synced) {
+      for (std::uint64_t at = synced.begin; at < synced.end; ++at) {
+        stores_.data()[at / 8] &= ~(1 << at % 8);
+      }
+    });
     pages_[page].has_seen_stores = has_store_in(bytes_of(page));
-  }
-  update(range);
+  });
+  update(runs);
 }
 
-void PageGuard::update_after_overwrite(Range range) {
-  const Range pages = pages_of(range);
-  for (std::uint64_t page = pages.begin; page < pages.end; ++page) pages_[page].holders = 0;
-  update_after_sync(range);
+void PageGuard::update_after_overwrite(const Runs& runs) {
+  std::vector<Runs> ended;
+  scopes_.any_near(runs, 1, [&](const Runs& scope, std::uint32_t /*count*/) {
+    ended.push_back(scope);
+    return false;
+  });
+  for (const Runs& scope : ended) scopes_.erase(scope);
+  update_after_sync(runs);
 }
 
-void PageGuard::hold_open(Range range) {
-  const Range pages = pages_of(range);
-  for (std::uint64_t page = pages.begin; page < pages.end; ++page) {
-    ++pages_[page].holders;
-    pages_[page].was_open();
-  }
-  update(range);
+void PageGuard::hold_open(const Runs& runs) {
+  ++scopes_[runs];
+  for_each_page(runs, [&](std::uint64_t page) { pages_[page].was_open(); });
 }
 
-void PageGuard::let_close(Range range) {
-  const Range pages = pages_of(range);
-  for (std::uint64_t page = pages.begin; page < pages.end; ++page) {
-    if (pages_[page].holders > 0) --pages_[page].holders;
-  }
-  update(range);
+void PageGuard::let_close(const Runs& runs) {
+  std::uint32_t* const count = scopes_.find(runs);
+  if (count != nullptr && --*count == 0) scopes_.erase(runs);
 }
 
 void PageGuard::check_load(Range loaded) const {
-  if (const Ledger::Use* use = ledger_.find_writer(loaded)) {
-    end_process(Report("the host reads ", Bytes{loaded & use->range, use->label}, " while ",
-                       Text{use->work}, " writes ", Bytes{use->range, use->label},
+  if (const std::optional<QueuedUses::Use> use = uses_.find_writer(loaded)) {
+    end_process(Report("the host reads ", Bytes{use->runs->first_in(loaded), *use->label},
+                       " while ", Text{*use->work}, " writes ",
+                       Bytes{use->runs->extent(), *use->label},
                        "; wait for it, then call sync_for_read")
                     .text());
   }

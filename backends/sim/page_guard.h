@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/sim/host_side.h"
+#include "backends/sim/queued_uses.h"
 #include "backends/sim/spin_lock.h"
 #include "backends/sim/traps.h"
 
@@ -14,21 +15,25 @@ namespace tbuf::sim {
 /// The caller of its members holds `lock`, which a fault takes too.
 class PageGuard final : FaultListener {
  public:
-  PageGuard(std::uint64_t size, const HostSide& host, const Ledger& ledger, SpinLock& lock);
+  PageGuard(std::uint64_t size, const HostSide& host, const Ledger& ledger, const QueuedUses& uses,
+            SpinLock& lock);
 
-  /// Brings the pages of `range` into line with the ledger.
-  void update(Range range);
+  /// Brings the pages of `runs` into line with the ledger and the queued uses.
+  void update(const Runs& runs);
 
-  /// The same once the host's stores in `range` are synced.
-  void update_after_sync(Range range);
+  /// The same once the host's stores in `runs` are synced.
+  void update_after_sync(const Runs& runs);
 
-  /// The same once the device has written `range`. No scope outlasts that.
-  void update_after_overwrite(Range range);
+  /// The same once the device has written `runs`. No scope on those bytes outlasts that.
+  void update_after_overwrite(const Runs& runs);
 
   /// Keeps pages open for a scope or a copy, which is right by construction, would be slow to check
-  /// and may hand them to a system call.
-  void hold_open(Range range);
-  void let_close(Range range);
+  /// and may hand them to a system call. `let_close` takes the same runs. Update after either.
+  void hold_open(const Runs& runs);
+  void let_close(const Runs& runs);
+
+  /// Closes again the pages that were closed before the host's side was mapped anew.
+  void restore();
 
  private:
   struct Page {
@@ -37,7 +42,6 @@ class PageGuard final : FaultListener {
     bool has_unseen_stores = false;  ///< It has been open, and may hold others that are not synced.
     pthread_t storer{};              ///< The thread of the seen stores.
     std::uint32_t load_steps = 0;    ///< Since the last update.
-    std::uint32_t holders = 0;
 
     /// Where seen stores have changed the poison, it no longer shows that there were others.
     void was_open() { has_unseen_stores |= !has_seen_stores; }
@@ -55,12 +59,18 @@ class PageGuard final : FaultListener {
   bool should_close(std::uint64_t page);
   Range bytes_of(std::uint64_t page) const;
   Range pages_of(Range bytes) const;
+  template <class Visit>
+  void for_each_page(const Runs& runs, const Visit& visit);
+  template <class Closes>
+  void protect_each(Range pages, const Closes& closes);
   void protect(Range pages, bool closed);
 
   std::uint64_t size_;
   const HostSide& host_;
   const Ledger& ledger_;
+  const QueuedUses& uses_;
   SpinLock& lock_;
+  RunsMap<std::uint32_t> scopes_;  ///< How many scopes and copies hold each set of runs open.
   std::vector<Page> pages_;
   Mapping stores_;  ///< A bit for each byte at which an unsynced store was seen to begin.
   std::uint32_t store_steps_ = 0;

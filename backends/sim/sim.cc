@@ -1,5 +1,6 @@
 #include "backends/sim/sim.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstring>
 
@@ -17,28 +18,38 @@ constexpr std::uint64_t largest_memory = std::uint64_t{1} << 40;
 constexpr std::uint64_t default_latency_us = 50'000;
 constexpr const char* description = "Simulated non-coherent accelerator that reports missed syncs";
 
-/// What tbuf_memory.state points to, for shared and device memory.
-struct Window {
+/// What tbuf_memory.state points to, for shared and device memory. The memory that `allocate` gave
+/// owns the allocation, and a wrapped address only refers to it.
+struct AllocationRef {
   std::shared_ptr<Allocation> allocation;
-  std::uint64_t offset;
+  std::uint64_t offset;  ///< Where the memory begins in the allocation.
   bool is_owner;
 };
 
-const Window& window_of(const tbuf_span& span) {
-  return *static_cast<const Window*>(span.memory->state);
+const AllocationRef& reference_of(const tbuf_span& span) {
+  return *static_cast<const AllocationRef*>(span.memory->state);
 }
 
-Allocation& allocation_of(const tbuf_span& span) { return *window_of(span).allocation; }
+Allocation& allocation_of(const tbuf_span& span) { return *reference_of(span).allocation; }
 
 Access access_of(const tbuf_span& span, std::uint32_t intent) {
-  const std::uint64_t begin = window_of(span).offset + span.offset;
-  return {{begin, begin + span.size},
+  const std::uint64_t begin = reference_of(span).offset + span.offset;
+  return {Runs({begin, begin + span.size}, span.region),
           {span.name, span.tensor_offset - begin},
           intent | (span.flags & TBUF_SPAN_SPARSE)};
 }
 
 std::uint8_t* map_for(const tbuf_span& span, std::uint32_t intent) {
   return allocation_of(span).map(access_of(span, intent));
+}
+
+void move_runs(tbuf_region shape, void* to, const std::uint64_t* to_strides, const void* from,
+               const std::uint64_t* from_strides) {
+  std::copy_n(to_strides, shape.rank, shape.strides);
+  plugin::for_each_index(shape, shape.rank, from_strides, [&](auto to_offset, auto from_offset) {
+    std::memmove(static_cast<std::byte*>(to) + to_offset,
+                 static_cast<const std::byte*>(from) + from_offset, shape.run_size);
+  });
 }
 
 std::uint64_t option(const plugin::Uri& uri, const char* key, std::uint64_t usual,
@@ -89,16 +100,16 @@ class SimDevice {
     }
     take(request.size);
     try {
-      auto window = std::make_unique<Window>(
+      auto reference = std::make_unique<AllocationRef>(
           std::make_shared<Allocation>(
               Allocation::Identity{request.name, ordinal_, reserve_addresses(request.size)},
               request.kind, traps_),
           0, true);
-      publish(window->allocation);
+      publish(reference->allocation);
       memory.flags = request.kind == TBUF_MEMORY_SHARED ? TBUF_MEMORY_MIRRORED : 0;
-      memory.host = window->allocation->host_pointer();
-      memory.address = window->allocation->identity().addresses.begin;
-      memory.state = window.release();
+      memory.host = reference->allocation->host_pointer();
+      memory.address = reference->allocation->identity().addresses.begin;
+      memory.state = reference.release();
     } catch (...) {
       used_ -= request.size;
       throw;
@@ -113,7 +124,7 @@ class SimDevice {
     const std::uint64_t offset = handle.value - allocation->identity().addresses.begin;
     memory.kind = TBUF_MEMORY_DEVICE;
     memory.address = handle.value;
-    memory.state = new Window{std::move(allocation), offset, false};
+    memory.state = new AllocationRef{std::move(allocation), offset, false};
   }
 
   void release(const tbuf_memory& memory) {
@@ -121,11 +132,11 @@ class SimDevice {
       delete static_cast<Mapping*>(memory.state);
       return;
     }
-    const std::unique_ptr<Window> window(static_cast<Window*>(memory.state));
-    if (!window->is_owner) return;
+    const std::unique_ptr<AllocationRef> reference(static_cast<AllocationRef*>(memory.state));
+    if (!reference->is_owner) return;
     used_ -= memory.size;
-    window->allocation->free();
-    withdraw(*window->allocation);
+    reference->allocation->free();
+    withdraw(*reference->allocation);
   }
 
   void sync(const tbuf_span& span, tbuf_direction direction) {
@@ -157,6 +168,24 @@ class SimDevice {
 
   void fill(const tbuf_span& to, std::uint8_t value) {
     std::memset(map_for(to, TBUF_SPAN_WRITE), value, to.size);
+  }
+
+  void sync_region(const tbuf_span& span, tbuf_direction direction) { sync(span, direction); }
+
+  void prepare_write_region(const tbuf_span& span) { prepare_write(span); }
+
+  void read_region(const tbuf_span& from, void* to, const std::uint64_t* host_strides) {
+    const std::uint8_t* const source = map_for(from, TBUF_SPAN_READ);
+    move_runs(*from.region, to, host_strides, source, from.region->strides);
+  }
+
+  void write_region(const tbuf_span& to, const void* from, const std::uint64_t* host_strides) {
+    move_runs(*to.region, map_for(to, TBUF_SPAN_WRITE), to.region->strides, from, host_strides);
+  }
+
+  void copy_region(const tbuf_span& to, const tbuf_span& from) {
+    const std::uint8_t* const source = map_for(from, TBUF_SPAN_READ);
+    write_region(to, source, from.region->strides);
   }
 
   void* map(const tbuf_span& span) { return map_for(span, span.flags); }

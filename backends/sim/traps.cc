@@ -9,6 +9,7 @@
 #include <map>
 #include <mutex>
 #include <string>
+#include <utility>
 
 #include "backends/sim/processor.h"
 #include "backends/sim/spin_lock.h"
@@ -16,14 +17,16 @@
 namespace tbuf::sim {
 namespace {
 
-struct Region {
+struct Watched {
   Range addresses;
   FaultListener* listener;
 };
 
 struct Traps {
+  std::mutex installing;
+  bool is_installed = false;
   SpinLock lock;
-  std::map<std::uint64_t, Region> regions;
+  std::map<std::uint64_t, Watched> watches;
   struct sigaction earlier_fault{};
   struct sigaction earlier_step{};
   bool may_step = false;
@@ -33,15 +36,15 @@ struct Traps {
   std::size_t stepped_count = 0;
   std::size_t stepping_threads = 0;
 
-  const Region* find(std::uint64_t address) const {
-    const auto after = regions.upper_bound(address);
-    if (after == regions.begin()) return nullptr;
-    const Region& region = std::prev(after)->second;
-    return region.addresses.contains(address) ? &region : nullptr;
+  const Watched* find(std::uint64_t address) const {
+    const auto after = watches.upper_bound(address);
+    if (after == watches.begin()) return nullptr;
+    const Watched& watched = std::prev(after)->second;
+    return watched.addresses.contains(address) ? &watched : nullptr;
   }
 };
 
-// Never destroyed, since static buffers may outlive it.
+// It is never destroyed, since static buffers may outlive it.
 Traps& traps() {
   static Traps& all = *new Traps;
   return all;
@@ -52,17 +55,17 @@ bool take_fault(const siginfo_t& info, ucontext_t& context) {
   Traps& all = traps();
   const std::lock_guard hold(all.lock);
   const auto address = reinterpret_cast<std::uint64_t>(info.si_addr);
-  const Region* const region = all.find(address);
-  if (region == nullptr) return false;
+  const Watched* const watched = all.find(address);
+  if (watched == nullptr) return false;
 
-  const std::uint64_t base = region->addresses.begin;
-  const Range block = block_source(context) & region->addresses;
+  const std::uint64_t base = watched->addresses.begin;
+  const Range block = block_source(context) & watched->addresses;
   const Fault fault{.offset = address - base,
                     .is_load = is_load(context),
                     .block = block.empty() ? Range{} : Range{block.begin - base, block.end - base},
                     .can_step = all.may_step && all.stepped_count < all.stepped.size() &&
                                 sigismember(&context.uc_sigmask, SIGTRAP) == 0};
-  if (region->listener->on_fault(fault)) {
+  if (watched->listener->on_fault(fault)) {
     all.stepped[all.stepped_count++] = address;
     if (!set_stepping(context, true)) ++all.stepping_threads;
   }
@@ -77,8 +80,8 @@ bool take_step(const siginfo_t& info, ucontext_t& context) {
   --all.stepping_threads;
   while (all.stepped_count > 0) {
     const std::uint64_t address = all.stepped[--all.stepped_count];
-    if (const Region* region = all.find(address)) {
-      region->listener->after_step(address - region->addresses.begin);
+    if (const Watched* watched = all.find(address)) {
+      watched->listener->after_step(address - watched->addresses.begin);
     }
   }
   return true;
@@ -119,11 +122,13 @@ bool is_traced() {
 }
 
 void install_handlers() {
+  Traps& all = traps();
+  const std::lock_guard hold(all.installing);
+  if (std::exchange(all.is_installed, true)) return;
   struct sigaction action{};
   action.sa_sigaction = handle;
   action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
   sigemptyset(&action.sa_mask);
-  Traps& all = traps();
   all.may_step = can_step && !is_traced();
   sigaction(SIGSEGV, &action, &all.earlier_fault);
   if (all.may_step) sigaction(SIGTRAP, &action, &all.earlier_step);
@@ -131,20 +136,30 @@ void install_handlers() {
 
 }  // namespace
 
-Watch::Watch(const void* region, std::uint64_t size, FaultListener& listener)
-    : begin_(reinterpret_cast<std::uint64_t>(region)) {
-  static std::once_flag installed;
-  std::call_once(installed, install_handlers);
+Watch::Watch(const void* pages, std::uint64_t size, FaultListener& listener)
+    : begin_(reinterpret_cast<std::uint64_t>(pages)) {
+  install_handlers();
   // The node is made first, so that a crash inside the allocator does not find the lock held.
-  std::map<std::uint64_t, Region> added{{begin_, {{begin_, begin_ + size}, &listener}}};
+  std::map<std::uint64_t, Watched> added{{begin_, {{begin_, begin_ + size}, &listener}}};
   const std::lock_guard hold(traps().lock);
-  traps().regions.merge(added);
+  traps().watches.merge(added);
 }
 
 Watch::~Watch() {
-  decltype(Traps::regions)::node_type removed;
+  decltype(Traps::watches)::node_type removed;
   const std::lock_guard hold(traps().lock);
-  removed = traps().regions.extract(begin_);
+  removed = traps().watches.extract(begin_);
+}
+
+void lock_traps() {
+  traps().installing.lock();
+  traps().lock.lock();
+}
+
+void unlock_traps(bool in_child) {
+  if (in_child) traps().stepping_threads = 0;
+  traps().lock.unlock();
+  traps().installing.unlock();
 }
 
 void end_process(std::string_view report) {

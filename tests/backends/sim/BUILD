@@ -9,5 +9,7 @@ tbuf_test(
     deps = [
         "//:tbuf",
         "//backends/sim:processor",
+        "//backends/sim:runs",
+        "//tests/backends:forks",
     ],
 )
