@@ -19,6 +19,8 @@ class Gpu {
   std::uint32_t ordinal() const { return ordinal_; }
   int attribute(CUdevice_attribute which) const;
   std::uint64_t total_memory() const;
+  /// The largest pitch that a 2D or 3D copy takes.
+  std::uint64_t max_pitch() const { return attribute(CU_DEVICE_ATTRIBUTE_MAX_PITCH); }
   std::string description() const;
   /// Why this backend cannot use it, or "".
   std::string obstacle() const;

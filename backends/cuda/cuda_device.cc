@@ -22,6 +22,14 @@ CudaDevice& owner_of(const tbuf_span& span) {
 }
 bool is_mirrored(const tbuf_memory& memory) { return (memory.flags & TBUF_MEMORY_MIRRORED) != 0; }
 
+/// The span need not have a region.
+HostTransfer transfer_of(const tbuf_span& span, const void* host,
+                         const std::uint64_t* host_strides) {
+  return {start_of(span),
+          span.region != nullptr ? *span.region : tbuf_region{.run_size = span.size},
+          static_cast<std::byte*>(const_cast<void*>(host)), host_strides};
+}
+
 }  // namespace
 
 void CudaDevice::list_devices(const plugin::DeviceList& list) {
@@ -42,7 +50,8 @@ CudaDevice::CudaDevice(const plugin::Uri& uri, tbuf_device_info& info)
       pinned_heap_(context_,
                    uri.number("cache").value_or(std::min(cache_size_, most_pinned_cache))),
       transfers_(context_),
-      launcher_(context_) {
+      launcher_(context_),
+      holds_(context_) {
   info.selector = selector_.c_str();
   info.description = description_.c_str();
   info.ordinal = uri.ordinal();
@@ -146,18 +155,34 @@ void CudaDevice::run(void* stream, Work work) {
 
 void CudaDevice::sync(const tbuf_span& span, tbuf_direction direction, void* stream) {
   if (!is_mirrored(*span.memory)) return;
-  CUdeviceptr to = start_of(span);
-  CUdeviceptr from = address_of(span.memory->host) + span.offset;
-  if (direction == TBUF_TO_HOST) std::swap(to, from);
-  run(stream, [&](CUstream queue) { TBUF_CU(cuMemcpyAsync, to, from, span.size, queue); });
+  const HostTransfer transfer =
+      transfer_of(span, static_cast<std::byte*>(span.memory->host) + span.offset,
+                  span.region != nullptr ? span.region->strides : nullptr);
+  run(stream, [&](CUstream queue) { transfers_.queue_dma(transfer, direction, queue); });
+}
+
+void CudaDevice::sync_region(const tbuf_span& span, tbuf_direction direction, void* stream) {
+  sync(span, direction, stream);
 }
 
 void CudaDevice::read(const tbuf_span& from, void* to, void* stream) {
-  run(stream, [&](CUstream queue) { transfers_.download(to, start_of(from), from.size, queue); });
+  read_region(from, to, nullptr, stream);
+}
+
+void CudaDevice::read_region(const tbuf_span& from, void* to, const std::uint64_t* host_strides,
+                             void* stream) {
+  const HostTransfer transfer = transfer_of(from, to, host_strides);
+  run(stream, [&](CUstream queue) { transfers_.download(transfer, queue); });
 }
 
 void CudaDevice::write(const tbuf_span& to, const void* from, void* stream) {
-  run(stream, [&](CUstream queue) { transfers_.upload(start_of(to), from, to.size, queue); });
+  write_region(to, from, nullptr, stream);
+}
+
+void CudaDevice::write_region(const tbuf_span& to, const void* from,
+                              const std::uint64_t* host_strides, void* stream) {
+  const HostTransfer transfer = transfer_of(to, from, host_strides);
+  run(stream, [&](CUstream queue) { transfers_.upload(transfer, queue); });
 }
 
 void CudaDevice::copy(const tbuf_span& to, const tbuf_span& from, void* stream) {
@@ -226,6 +251,10 @@ void CudaDevice::close_stream(void* stream) {
   const std::unique_ptr<StreamState> state(state_of(stream));
   const Current current(context_, std::nothrow);
   device_heap_.forget(state.get());
+  if (state->past_holds != nullptr) {  // The words that it waits on may go with the device.
+    driver().cuEventSynchronize(state->past_holds);
+    recycler_.put_back(state->past_holds);
+  }
   if (state->owned) driver().cuStreamDestroy(state->handle);
 }
 
@@ -259,6 +288,21 @@ bool CudaDevice::query_event(void* event) {
 }
 
 void CudaDevice::release_event(void* event) { recycler_.put_back(static_cast<CUevent>(event)); }
+
+void* CudaDevice::hold_stream(void* stream) {
+  StreamState& state = *state_of(stream);
+  const Current current(context_);
+  const std::lock_guard lock(state.mutex);
+  if (state.past_holds == nullptr) state.past_holds = recycler_.take_event();
+  std::uint32_t* const word = holds_.hold(state.handle);
+  if (const CUresult result = driver().cuEventRecord(state.past_holds, state.handle)) {
+    holds_.release(word);
+    raise(result, "cuEventRecord");
+  }
+  return word;
+}
+
+void CudaDevice::release_hold(void* hold) { holds_.release(static_cast<std::uint32_t*>(hold)); }
 
 }  // namespace tbuf::cuda
 

@@ -8,6 +8,7 @@
 #include "backends/cuda/heaps.h"
 #include "backends/cuda/host_transfers.h"
 #include "backends/cuda/launcher.h"
+#include "backends/cuda/stream_holds.h"
 #include "tbuf/abi/backend_adapter.h"
 
 namespace tbuf::cuda {
@@ -35,6 +36,12 @@ class CudaDevice {
   void convert(const tbuf_conversion& step, const tbuf_span& to, const tbuf_span& from,
                void* stream);
 
+  void sync_region(const tbuf_span& span, tbuf_direction direction, void* stream);
+  void read_region(const tbuf_span& from, void* to, const std::uint64_t* host_strides,
+                   void* stream);
+  void write_region(const tbuf_span& to, const void* from, const std::uint64_t* host_strides,
+                    void* stream);
+
   void* open_stream(const std::uint64_t* adopted, std::uint64_t& native);
   void close_stream(void* stream);
   void synchronize_stream(void* stream);
@@ -42,6 +49,8 @@ class CudaDevice {
   void wait_event(void* stream, void* event);
   bool query_event(void* event);
   void release_event(void* event);
+  void* hold_stream(void* stream);
+  void release_hold(void* hold);
 
  private:
   template <class Work>
@@ -60,6 +69,7 @@ class CudaDevice {
   PinnedHeap pinned_heap_;
   HostTransfers transfers_;
   Launcher launcher_;
+  StreamHolds holds_;
   std::mutex peers_mutex_;
   std::set<std::uint32_t> peers_;  // The GPUs that were offered this device's memory.
 };

@@ -21,8 +21,9 @@ namespace tbuf::cuda {
   X(cuMemPoolTrimTo)                                                                             \
   X(cuMemHostAlloc) X(cuMemFreeHost) X(cuMemHostRegister) X(cuMemHostUnregister)                 \
   X(cuMemHostGetDevicePointer) X(cuPointerGetAttributes) X(cuMemcpyAsync) X(cuMemcpyPeerAsync)   \
+  X(cuMemcpy2DAsync) X(cuMemcpy3DAsync)                                                          \
   X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamGetCtx) X(cuStreamSynchronize)                  \
-  X(cuStreamWaitEvent)                                                                           \
+  X(cuStreamWaitEvent) X(cuStreamWaitValue32)                                                    \
   X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) X(cuEventSynchronize)      \
   X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) X(cuLaunchKernel)
 // clang-format on

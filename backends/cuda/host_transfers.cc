@@ -3,11 +3,11 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <cstring>
 #include <future>
 #include <vector>
 
 #include "backends/cuda/kernels/kernel.h"
+#include "backends/cuda/pitched_copy.h"
 
 namespace tbuf::cuda {
 namespace {
@@ -16,14 +16,15 @@ constexpr std::uint64_t least_bytes_per_thread = 4 << 20;
 constexpr int most_threads = 8;
 
 /// Whether DMA reaches all of it. Memory of which only a part is pinned counts as pageable.
-bool is_pinned(const void* host, std::uint64_t size) {
-  const CUdeviceptr address = address_of(host);
+bool is_pinned(const HostTransfer& transfer) {
+  const CUdeviceptr address = address_of(transfer.host);
   const PointerInfo info(address);
   if (info.type == CU_MEMORYTYPE_DEVICE && info.managed == 0) {
     plugin::fail(ErrorCode::invalid_argument, plugin::Hex{address},
                  " was given as host memory, and is a GPU's; wrap it with wrap_device");
   }
-  return info.type == CU_MEMORYTYPE_HOST && info.managed == 0 && info.holds(address, size);
+  return info.type == CU_MEMORYTYPE_HOST && info.managed == 0 &&
+         info.holds(address, transfer.host_extent());
 }
 
 /// Up to half of the cores that this thread may run on.
@@ -59,38 +60,45 @@ bool HostTransfers::Ring::is_idle() const {
   return driver().cuEventQuery(drained[last]) != CUDA_ERROR_NOT_READY;
 }
 
-void HostTransfers::Ring::upload(CUdeviceptr to, const std::byte* from, std::uint64_t size,
-                                 CUstream stream) {
-  for (std::uint64_t done = 0; done < size; done += slot_size) {
-    const std::uint64_t bytes = std::min(slot_size, size - done);
-    std::byte* const slot = slots + next * slot_size;
-    TBUF_CU(cuEventSynchronize, drained[next]);
-    std::memcpy(slot, from + done, bytes);
-    TBUF_CU(cuMemcpyAsync, to + done, address_of(slot), bytes, stream);
-    if (const CUresult result = driver().cuEventRecord(drained[next], stream)) {
+void HostTransfers::queue_dma(const HostTransfer& transfer, tbuf_direction direction,
+                              CUstream stream) const {
+  PitchedAddress to{transfer.device, transfer.region.strides};
+  PitchedAddress from{address_of(transfer.host), transfer.host_strides};
+  if (direction == TBUF_TO_HOST) std::swap(to, from);
+  queue_pitched_copy(to, from, transfer.region, max_pitch_, stream);
+}
+
+void HostTransfers::queue_slot(const HostTransfer& load, std::byte* slot, tbuf_direction direction,
+                               CUstream stream) const {
+  const tbuf_region packed = load.packed();
+  queue_dma({load.device, load.region, slot, packed.strides}, direction, stream);
+}
+
+void HostTransfers::upload_share(Ring& ring, const Share& share, CUstream stream) const {
+  for (std::uint64_t index = share.first; index < share.end; ++index) {
+    const HostTransfer load = share.loads[index];
+    TBUF_CU(cuEventSynchronize, ring.drained[ring.next]);
+    load.pack(ring.slot(ring.next));
+    try {
+      queue_slot(load, ring.slot(ring.next), TBUF_TO_DEVICE, stream);
+      TBUF_CU(cuEventRecord, ring.drained[ring.next], stream);
+    } catch (...) {
       driver().cuStreamSynchronize(stream);  // Nothing else would tell when the slot is free.
-      raise(result, "cuEventRecord");
+      throw;
     }
-    next = (next + 1) % slot_count;
+    ring.next = (ring.next + 1) % slot_count;
   }
 }
 
-void HostTransfers::Ring::download(std::byte* to, CUdeviceptr from, std::uint64_t size,
-                                   CUstream stream) {
-  const std::uint64_t chunks = divide_up(size, slot_size);
-  const auto bytes = [&](std::uint64_t chunk) {
-    return std::min(slot_size, size - chunk * slot_size);
-  };
-  const auto slot = [&](std::uint64_t chunk) { return slots + chunk % slot_count * slot_size; };
+void HostTransfers::download_share(Ring& ring, const Share& share, CUstream stream) const {
   try {
-    for (std::uint64_t asked = 0, taken = 0; taken < chunks; ++taken) {
-      for (; asked < std::min(chunks, taken + slot_count); ++asked) {
-        TBUF_CU(cuMemcpyAsync, address_of(slot(asked)), from + asked * slot_size, bytes(asked),
-                stream);
-        TBUF_CU(cuEventRecord, drained[asked % slot_count], stream);
+    for (std::uint64_t asked = share.first, taken = asked; taken < share.end; ++taken) {
+      for (; asked < std::min(share.end, taken + slot_count); ++asked) {
+        queue_slot(share.loads[asked], ring.slot(asked), TBUF_TO_HOST, stream);
+        TBUF_CU(cuEventRecord, ring.drained[asked % slot_count], stream);
       }
-      TBUF_CU(cuEventSynchronize, drained[taken % slot_count]);
-      std::memcpy(to + taken * slot_size, slot(taken), bytes(taken));
+      TBUF_CU(cuEventSynchronize, ring.drained[taken % slot_count]);
+      share.loads[taken].unpack(ring.slot(taken));
     }
   } catch (...) {
     driver().cuStreamSynchronize(stream);  // The ring's next user counts on idle slots.
@@ -117,11 +125,12 @@ std::list<HostTransfers::Ring> HostTransfers::lease(CUstream stream) {
   return leased;
 }
 
-/// Calls `move(ring, offset, size)` for parts that cover `size` bytes, each on a thread of its own.
+/// Calls `move(ring, share)` for shares that cover the transfer, each on a thread of its own.
 template <class Move>
-void HostTransfers::in_parts(std::uint64_t size, CUstream stream, Move move) {
-  const std::uint64_t part = divide_up(divide_up(size, thread_count(size)), slot_size) * slot_size;
-  const auto move_part = [&](std::uint64_t offset) {
+void HostTransfers::in_shares(const HostTransfer& transfer, CUstream stream, Move move) {
+  const SlotLoads loads(transfer, slot_size);
+  const std::uint64_t each = divide_up(loads.count(), thread_count(transfer.size()));
+  const auto move_share = [&](std::uint64_t first) {
     const Current current(context_);
     std::list<Ring> leased = lease(stream);
     const auto put_back = [&] {
@@ -129,7 +138,7 @@ void HostTransfers::in_parts(std::uint64_t size, CUstream stream, Move move) {
       rings_.splice(rings_.begin(), leased);
     };
     try {
-      move(leased.front(), offset, std::min(part, size - offset));
+      move(leased.front(), Share{loads, first, std::min(first + each, loads.count())});
     } catch (...) {
       put_back();
       throw;
@@ -137,26 +146,24 @@ void HostTransfers::in_parts(std::uint64_t size, CUstream stream, Move move) {
     put_back();
   };
   std::vector<std::future<void>> others;
-  for (std::uint64_t offset = part; offset < size; offset += part) {
-    // Deferred only if no thread can be started.
-    others.push_back(std::async(std::launch::async | std::launch::deferred, move_part, offset));
+  for (std::uint64_t first = each; first < loads.count(); first += each) {
+    // It is deferred only if no thread can be started.
+    others.push_back(std::async(std::launch::async | std::launch::deferred, move_share, first));
   }
-  move_part(0);
+  move_share(0);
   for (std::future<void>& other : others) other.get();
 }
 
-void HostTransfers::upload(CUdeviceptr to, const void* from, std::uint64_t size, CUstream stream) {
-  if (is_pinned(from, size)) return TBUF_CU(cuMemcpyAsync, to, address_of(from), size, stream);
-  in_parts(size, stream, [&](Ring& ring, std::uint64_t offset, std::uint64_t bytes) {
-    ring.upload(to + offset, static_cast<const std::byte*>(from) + offset, bytes, stream);
-  });
+void HostTransfers::upload(const HostTransfer& transfer, CUstream stream) {
+  if (is_pinned(transfer)) return queue_dma(transfer, TBUF_TO_DEVICE, stream);
+  in_shares(transfer, stream,
+            [&](Ring& ring, const Share& share) { upload_share(ring, share, stream); });
 }
 
-void HostTransfers::download(void* to, CUdeviceptr from, std::uint64_t size, CUstream stream) {
-  if (is_pinned(to, size)) return TBUF_CU(cuMemcpyAsync, address_of(to), from, size, stream);
-  in_parts(size, stream, [&](Ring& ring, std::uint64_t offset, std::uint64_t bytes) {
-    ring.download(static_cast<std::byte*>(to) + offset, from + offset, bytes, stream);
-  });
+void HostTransfers::download(const HostTransfer& transfer, CUstream stream) {
+  if (is_pinned(transfer)) return queue_dma(transfer, TBUF_TO_HOST, stream);
+  in_shares(transfer, stream,
+            [&](Ring& ring, const Share& share) { download_share(ring, share, stream); });
 }
 
 }  // namespace tbuf::cuda

@@ -6,25 +6,30 @@
 #include <mutex>
 
 #include "backends/cuda/context.h"
+#include "backends/cuda/slot_loads.h"
 
 namespace tbuf::cuda {
 
 /// Moves bytes between the GPU and any host memory. Pinned memory goes by DMA alone. Pageable
-/// memory goes through rings of pinned slots, where the CPU fills one slot while DMA drains the
-/// last. One core copies far slower than the bus, so a large transfer is split among threads.
+/// memory goes through rings of pinned slots, where the CPU packs rows into one slot while DMA
+/// drains the last. One core copies far slower than the bus, so a large transfer is split among
+/// threads.
 ///
-/// Both calls need the context to be current.
+/// Every call needs the context to be current.
 class HostTransfers {
  public:
-  explicit HostTransfers(const Context& context) : context_(context) {}
+  explicit HostTransfers(const Context& context)
+      : context_(context), max_pitch_(context.gpu().max_pitch()) {}
   HostTransfers(const HostTransfers&) = delete;
   HostTransfers& operator=(const HostTransfers&) = delete;
   ~HostTransfers();
 
   /// Pageable memory has been read when this returns, though the GPU may not have it yet.
-  void upload(CUdeviceptr to, const void* from, std::uint64_t size, CUstream stream);
+  void upload(const HostTransfer& transfer, CUstream stream);
   /// Pageable memory has been written when this returns, so that waits for the stream.
-  void download(void* to, CUdeviceptr from, std::uint64_t size, CUstream stream);
+  void download(const HostTransfer& transfer, CUstream stream);
+  /// Queues either for host memory that is known to be pinned.
+  void queue_dma(const HostTransfer& transfer, tbuf_direction direction, CUstream stream) const;
 
  private:
   static constexpr std::uint64_t slot_size = 1 << 20;
@@ -39,15 +44,26 @@ class HostTransfers {
     void create();
     void destroy() noexcept;
     bool is_idle() const;
-    void upload(CUdeviceptr to, const std::byte* from, std::uint64_t size, CUstream stream);
-    void download(std::byte* to, CUdeviceptr from, std::uint64_t size, CUstream stream);
+    std::byte* slot(std::uint64_t turn) const { return slots + turn % slot_count * slot_size; }
   };
 
+  /// The loads from `first` up to `end`, which one thread moves through one ring.
+  struct Share {
+    const SlotLoads& loads;
+    std::uint64_t first;
+    std::uint64_t end;
+  };
+
+  void queue_slot(const HostTransfer& load, std::byte* slot, tbuf_direction direction,
+                  CUstream stream) const;
+  void upload_share(Ring& ring, const Share& share, CUstream stream) const;
+  void download_share(Ring& ring, const Share& share, CUstream stream) const;
   template <class Move>
-  void in_parts(std::uint64_t size, CUstream stream, Move move);
+  void in_shares(const HostTransfer& transfer, CUstream stream, Move move);
   std::list<Ring> lease(CUstream stream);
 
   const Context& context_;
+  const std::uint64_t max_pitch_;
   std::mutex mutex_;
   std::list<Ring> rings_;  // Those that no call is using.
 };

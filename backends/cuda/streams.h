@@ -15,6 +15,9 @@ struct StreamState {
   bool owned;
   /// Serves its allocations, also those of another device that is open on the same GPU.
   DeviceHeap* heap;
+  std::mutex mutex;  ///< It guards what follows.
+  /// Once the stream has been held, this completes when it has passed its latest hold.
+  CUevent past_holds = nullptr;
 };
 
 /// Makes a stream that neither waits for the default stream nor holds it up.

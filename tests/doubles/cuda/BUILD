@@ -9,12 +9,13 @@ tbuf_binary(
     name = "libcuda.so.1",
     srcs = [
         "control.h",
+        "copies.cc",
         "devices.cc",
+        "kernels.cc",
         "memory.cc",
         "state.cc",
         "state.h",
         "streams.cc",
-        "work.cc",
     ],
     linkopts = [
         "-Wl,-soname,libcuda.so.1",

@@ -1,6 +1,7 @@
 // A strict double of NVIDIA's driver, libcuda.so.1, written from the documentation in cuda.h.
 //
 // - Queued work runs as late as it may: when something waits for it, or has polled for a while.
+// - A call that waits for a stream which waits for a word of memory blocks, as others go on.
 // - Device addresses fault on the host. Fresh memory holds 0xCD.
 // - Kernels are the real ones compiled for the host, and each access is checked.
 // - Misuse is reported and aborts: a wrong context, a bad free or handle, memory used outside its
@@ -28,6 +29,8 @@ struct Machine {
   bool has_pools = true;
   bool has_peer_access = true;
   int compute_capability = 87;
+  bool has_stream_waits = true;  ///< Whether cuStreamWaitValue32 is supported.
+  int max_pitch = INT32_MAX;
   std::size_t memory = std::size_t{1} << 31;  ///< Of each GPU.
 };
 
@@ -46,8 +49,8 @@ void lose_gpu(int ordinal);
 /// A held stream is busy for as long as the test likes, so waiting for it counts as misuse.
 void hold(CUstream stream, bool held);
 
-/// How often a function was called, or a kernel launched. Besides: "bytes copied", "pageable
-/// copies", "direct peer copies" and "peer copies through the host".
+/// How often a function was called, or a kernel launched. Besides: "copies" of any shape,
+/// "bytes copied", "pageable copies", "direct peer copies" and "peer copies through the host".
 std::uint64_t count(std::string_view what);
 
 /// Allocations, streams, events, pools, modules and references to contexts.

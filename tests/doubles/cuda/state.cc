@@ -3,8 +3,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <thread>
 #include <utility>
 
 namespace cuda_double {
@@ -13,10 +15,29 @@ namespace cuda_double {
 
 void Stream::run_until(std::uint64_t count) {
   if (held && finished < count) state().report("something waits for a stream that is held");
+  const std::shared_ptr<Stream> kept = shared_from_this();
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
   while (finished < count) {
+    if (!waits.empty() && waits.front().position == finished) {
+      const Wait wait = waits.front();
+      if (wait.other != nullptr && wait.other->finished < wait.count) {
+        wait.other->run_until(wait.count);
+        continue;
+      }
+      if (wait.other == nullptr && !wait.is_word_ready()) {
+        if (std::chrono::steady_clock::now() > deadline) {
+          gpu->lost = CUDA_ERROR_LAUNCH_TIMEOUT;
+          state().report("a stream has waited a minute for a word that nothing writes");
+        }
+        state().mutex.unlock();
+        std::this_thread::sleep_for(std::chrono::microseconds(100));
+        state().mutex.lock();
+        continue;
+      }
+      waits.pop_front();
+    }
     const std::function<void()> piece = std::move(work.front());
     work.pop_front();
-    if (!waits.empty() && waits.front().position == finished) waits.pop_front();
     ++finished;
     try {
       piece();
@@ -31,8 +52,15 @@ void Stream::run_until(std::uint64_t count) {
 bool Stream::is_held_before(std::uint64_t count) const {
   if (finished >= count) return false;
   return held || std::ranges::any_of(waits, [&](const Wait& wait) {
-           return wait.position < count && wait.other->is_held_before(wait.count);
+           if (wait.position >= count) return false;
+           return wait.other ? wait.other->is_held_before(wait.count) : !wait.is_word_ready();
          });
+}
+
+void Stream::queue_wait(Wait wait) {
+  wait.position = queued();
+  waits.push_back(std::move(wait));
+  work.emplace_back([] {});
 }
 
 // ---- The state ----
@@ -95,13 +123,16 @@ const std::shared_ptr<Stream>& State::stream(CUstream handle) {
 }
 
 void State::run_all(Gpu& gpu) {
-  const auto run = [&](const std::shared_ptr<Stream>& each) {
-    if (each->gpu == &gpu) each->run_until(each->queued());
-    return each->gpu == &gpu;
+  // Other threads may queue more while this waits, and it does not wait for that.
+  std::vector<std::pair<std::shared_ptr<Stream>, std::uint64_t>> ends;
+  const auto note = [&](const std::shared_ptr<Stream>& each) {
+    if (each->gpu == &gpu) ends.emplace_back(each, each->queued());
   };
-  run(gpu.default_stream);
-  for (const auto& [handle, each] : streams.objects) run(each);
-  std::erase_if(destroyed_streams, run);
+  note(gpu.default_stream);
+  for (const auto& [handle, each] : streams.objects) note(each);
+  std::ranges::for_each(destroyed_streams, note);
+  for (const auto& [each, end] : ends) each->run_until(end);
+  std::erase_if(destroyed_streams, [](const auto& each) { return each->work.empty(); });
 }
 
 State::Allocations::iterator State::find(CUdeviceptr address) {
@@ -122,6 +153,27 @@ void State::report(const std::string& misuse) {
   if (expected_misuse != nullptr) return expected_misuse->push_back(misuse);
   std::fprintf(stderr, "The CUDA driver's double found misuse: %s\n", misuse.c_str());
   std::abort();
+}
+
+State::Allocations::iterator in_turn(CUdeviceptr address, std::size_t size) {
+  const auto found = state().find(address);
+  require(
+      found != state().allocations.end() && size <= found->second.size - (address - found->first),
+      CUDA_ERROR_ILLEGAL_ADDRESS, size, " bytes at ", Hex{address}, " are freed or out of bounds");
+  require(found->second.usable, CUDA_ERROR_ILLEGAL_ADDRESS, Hex{address},
+          " is used before its stream has allocated it");
+  return found;
+}
+
+std::byte* bytes_in_turn(CUdeviceptr address, std::size_t size) {
+  const auto found = in_turn(address, size);
+  return found->second.bytes + (address - found->first);
+}
+
+bool reaches(const Gpu& gpu, const Allocation& memory) {
+  if (!memory.is_on_gpu() || memory.gpu == &gpu) return memory.kind != Allocation::Kind::registered;
+  return memory.pool ? memory.pool->open_to.contains(gpu.ordinal)
+                     : gpu.reaches.contains(memory.gpu);
 }
 
 CUresult call(std::string_view function, const std::function<void(State&)>& body, Effect effect) {

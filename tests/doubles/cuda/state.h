@@ -44,24 +44,30 @@ struct Gpu {
   std::shared_ptr<Stream> default_stream;
 };
 
-struct Stream {
+struct Stream : std::enable_shared_from_this<Stream> {
+  explicit Stream(Gpu* gpu) : gpu(gpu) {}
+
   Gpu* gpu;
   std::deque<std::function<void()>> work;
   std::uint64_t finished = 0;
   bool held = false;
 
   std::uint64_t queued() const { return finished + work.size(); }
-  /// Does the work, until `count` pieces have ever been done.
+  /// Does the work, until `count` pieces have ever been done. While a word of memory holds the
+  /// stream up, it lets go of the lock, so the caller must not keep what others may destroy.
   void run_until(std::uint64_t count);
-  /// Whether that would have to wait for a held stream.
+  /// Whether that would have to wait for a held stream, or for a word of memory.
   bool is_held_before(std::uint64_t count) const;
 
+  /// What must happen before the piece at `position` may run.
   struct Wait {
     std::uint64_t position;
-    std::shared_ptr<Stream> other;
+    std::shared_ptr<Stream> other;  ///< It must have done `count` pieces, unless it is null.
     std::uint64_t count;
+    std::function<bool()> is_word_ready;
   };
-  std::deque<Wait> waits;  // The pieces of `work` that wait for events.
+  void queue_wait(Wait wait);
+  std::deque<Wait> waits;
 };
 
 struct Event {
@@ -176,6 +182,13 @@ ContextStack& context_stack();
 inline void check_alive(const Gpu& gpu) {
   if (gpu.lost != CUDA_SUCCESS) throw Refusal{gpu.lost};
 }
+
+/// What queued work finds at an address when its turn comes.
+State::Allocations::iterator in_turn(CUdeviceptr address, std::size_t size);
+std::byte* bytes_in_turn(CUdeviceptr address, std::size_t size);
+
+/// Whether the GPU's kernels can use that memory at its address.
+bool reaches(const Gpu& gpu, const Allocation& memory);
 
 enum class Effect { ordinary, releases };
 

@@ -1,4 +1,6 @@
 // Streams and events.
+#include <atomic>
+
 #include "tests/doubles/cuda/state.h"
 
 using namespace cuda_double;
@@ -7,7 +9,7 @@ CUresult cuStreamCreate(CUstream* phStream, unsigned Flags) {
   return call(__func__, [&](State& all) {
     require(Flags == CU_STREAM_NON_BLOCKING, CUDA_ERROR_INVALID_VALUE,
             "any other stream is held up by the default stream, which the double does not model");
-    *phStream = all.streams.add({&all.working()});
+    *phStream = all.streams.add(Stream(&all.working()));
   });
 }
 
@@ -49,8 +51,32 @@ CUresult cuStreamWaitEvent(CUstream hStream, CUevent hEvent, unsigned Flags) {
     Stream& stream = *all.stream(hStream);
     const Event event = *all.events.at(hEvent);  // Recording it again changes nothing here.
     if (event.stream == nullptr || event.stream.get() == &stream) return;
-    stream.waits.push_back({stream.queued(), event.stream, event.position});
-    stream.work.emplace_back([event] { event.stream->run_until(event.position); });
+    stream.queue_wait({.other = event.stream, .count = event.position});
+  });
+}
+
+CUresult cuStreamWaitValue32(CUstream stream, CUdeviceptr addr, cuuint32_t value, unsigned flags) {
+  return call(__func__, [&](State& all) {
+    Gpu& gpu = all.working();
+    if (!all.machine.has_stream_waits) throw Refusal{CUDA_ERROR_NOT_SUPPORTED};
+    require(flags <= CU_STREAM_WAIT_VALUE_AND, CUDA_ERROR_NOT_SUPPORTED,
+            "NOR and FLUSH need attributes that this GPU lacks");
+    const auto found = all.find(addr);
+    require(
+        addr % sizeof value == 0 && found != all.allocations.end() && reaches(gpu, found->second),
+        CUDA_ERROR_INVALID_VALUE, Hex{addr}, " is not a device pointer to a word");
+    const auto is_ready = [=, &all, &gpu] {
+      if (gpu.lost != CUDA_SUCCESS) return true;
+      if (all.find(addr) == all.allocations.end()) {
+        all.report("a word was freed before its stream had waited for it");
+        return true;
+      }
+      auto* const word = reinterpret_cast<cuuint32_t*>(bytes_in_turn(addr, sizeof value));
+      const cuuint32_t now = std::atomic_ref(*word).load();
+      if (flags == CU_STREAM_WAIT_VALUE_GEQ) return static_cast<std::int32_t>(now - value) >= 0;
+      return flags == CU_STREAM_WAIT_VALUE_EQ ? now == value : (now & value) != 0;
+    };
+    all.stream(stream)->queue_wait({.is_word_ready = is_ready});
   });
 }
 
@@ -93,7 +119,7 @@ CUresult cuEventQuery(CUevent hEvent) {
 
 CUresult cuEventSynchronize(CUevent hEvent) {
   return call(__func__, [&](State& all) {
-    const Event& event = *all.events.at(hEvent);
+    const Event event = *all.events.at(hEvent);
     if (event.stream != nullptr) event.stream->run_until(event.position);
     check_alive(*event.gpu);
   });
