@@ -102,6 +102,7 @@ class CpuDevice {
   static void publish(SharedFile file, tbuf_memory& memory) {
     memory.kind = TBUF_MEMORY_HOST;
     memory.host = file.data();
+    memory.identity = file.identity();
     if (!file.is_writable()) memory.flags |= TBUF_MEMORY_READ_ONLY;
     memory.state = new SharedFile(std::move(file));
   }

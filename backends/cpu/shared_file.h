@@ -15,6 +15,7 @@ class SharedFile {
 
   std::byte* data() const { return mapping_.data() + lead_; }
   bool is_writable() const { return mapping_.is_writable(); }
+  tbuf_identity identity() const { return file_.identity(offset_); }
 
   /// Gives the handle a new descriptor, and the offset of `data()` in it.
   void export_to(tbuf_handle& handle) const;

@@ -10,6 +10,8 @@ tbuf_library(
     visibility = ["//tests:__subpackages__"],
     deps = [
         "//backends/posix",
+        "//backends/posix:fork_safe_mutex",
+        "//backends/regions",
         "//core/abi",
     ],
 )

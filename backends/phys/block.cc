@@ -7,57 +7,64 @@
 
 namespace tbuf::phys {
 
-void Block::flush(Range range) {
+std::uint64_t Block::sync_granularity() const { return cached_ ? cache::granule() : 1; }
+
+void Block::flush(const Rows& rows) {
   if (cached_) {
-    cache::clean(data() + range.offset, range.size);
+    cache::clean(data(), rows);
   } else {
     cache::fence();
   }
 }
 
-void Block::invalidate(Range range) {
+void Block::invalidate(const Rows& rows) {
   if (cached_) {
-    cache::clean_and_invalidate(data() + range.offset, range.size);
+    cache::clean_and_invalidate(data(), rows);
   } else {
     cache::fence();
   }
 }
 
-void Block::prepare_write(Range range) {
-  const auto splits_a_line = [this](std::uint64_t offset) {
-    return reinterpret_cast<std::uintptr_t>(data() + offset) % cache::granule() != 0;
-  };
+void Block::prepare_write(const Rows& rows) {
   if (!cached_) return;
-  if (splits_a_line(range.offset)) invalidate({range.offset, 1});
-  if (splits_a_line(range.end())) invalidate({range.end() - 1, 1});
+  rows.for_each_split_line(reinterpret_cast<std::uintptr_t>(data()), cache::granule(),
+                           [this](std::uint64_t offset) { invalidate({offset, 1}); });
 }
 
-void Block::read(Range from, void* to) {
+void Block::read(const Rows& from, void* to, const std::uint64_t* host_strides) {
   invalidate(from);
-  if (cached_) {
-    std::memcpy(to, data() + from.offset, from.size);
-  } else {
-    uncached::read(to, data() + from.offset, from.size);
-  }
+  from.for_each(host_strides, [&](std::uint64_t offset, std::uint64_t host_offset) {
+    std::byte* const row = static_cast<std::byte*>(to) + host_offset;
+    if (cached_) {
+      std::memcpy(row, data() + offset, from.row_size());
+    } else {
+      uncached::read(row, data() + offset, from.row_size());
+    }
+  });
 }
 
-void Block::write(Range to, const void* from) {
+void Block::write(const Rows& to, const void* from, const std::uint64_t* host_strides) {
   prepare_write(to);
-  if (cached_) {
-    std::memcpy(data() + to.offset, from, to.size);
-  } else {
-    uncached::write(data() + to.offset, from, to.size);
-  }
+  to.for_each(host_strides, [&](std::uint64_t offset, std::uint64_t host_offset) {
+    const std::byte* const row = static_cast<const std::byte*>(from) + host_offset;
+    if (cached_) {
+      std::memcpy(data() + offset, row, to.row_size());
+    } else {
+      uncached::write(data() + offset, row, to.row_size());
+    }
+  });
   flush(to);
 }
 
-void Block::fill(Range to, std::uint8_t value) {
+void Block::fill(const Rows& to, std::uint8_t value) {
   prepare_write(to);
-  if (cached_) {
-    std::memset(data() + to.offset, value, to.size);
-  } else {
-    uncached::fill(data() + to.offset, value, to.size);
-  }
+  to.for_each_stretch(1, [&](std::uint64_t offset, std::uint64_t size) {
+    if (cached_) {
+      std::memset(data() + offset, value, size);
+    } else {
+      uncached::fill(data() + offset, value, size);
+    }
+  });
   flush(to);
 }
 

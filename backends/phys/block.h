@@ -3,8 +3,11 @@
 #include <cstdint>
 
 #include "backends/phys/system.h"
+#include "backends/regions/rows.h"
 
 namespace tbuf::phys {
+
+using regions::Rows;
 
 /// Bytes of a block.
 struct Range {
@@ -36,20 +39,27 @@ class Block {
   virtual bool has_address() const = 0;
   virtual Extent locate(std::uint64_t offset) const = 0;
 
-  /// Lets the device see what the host wrote.
-  virtual void flush(Range range);
-  /// Lets the host see what the device wrote, and keeps what the host wrote around the range.
-  virtual void invalidate(Range range);
+  /// Names the memory that begins at `offset`, alike for every mapping of it.
+  virtual tbuf_identity identity(std::uint64_t offset) const = 0;
+
+  /// How far a sync may widen.
+  virtual std::uint64_t sync_granularity() const;
+  /// Lets the device see what the host wrote. It may write back other lines between the rows, as
+  /// the cache itself may at any time.
+  virtual void flush(const Rows& rows);
+  /// Lets the host see what the device wrote, and keeps what the host wrote around the rows.
+  virtual void invalidate(const Rows& rows);
   /// Comes before a write whose flush must not put stale neighbours back in memory.
-  virtual void prepare_write(Range range);
+  virtual void prepare_write(const Rows& rows);
 
   /// Fills the handle's `value` and `offset`.
   virtual void export_as(tbuf_handle& handle, Range range) = 0;
 
-  // These reach the device's side, so they maintain the caches themselves.
-  void read(Range from, void* to);
-  void write(Range to, const void* from);
-  void fill(Range to, std::uint8_t value);
+  // These reach the device's side, so they maintain the caches themselves. A single row needs no
+  // strides.
+  void read(const Rows& from, void* to, const std::uint64_t* host_strides);
+  void write(const Rows& to, const void* from, const std::uint64_t* host_strides);
+  void fill(const Rows& to, std::uint8_t value);
 
  private:
   Mapping mapping_;

@@ -21,11 +21,14 @@ std::uint64_t cache_type_size(unsigned shift) {
 }
 
 template <class Instruction>
-void maintain(const std::byte* first, std::uint64_t size, Instruction instruction) {
+void maintain(const std::byte* base, const regions::Rows& rows, Instruction instruction) {
   constexpr unsigned smallest_line = 16;
+  const std::uint64_t line = cache_type_size(smallest_line);
   fence();
-  for_each_line(reinterpret_cast<std::uintptr_t>(first), size, cache_type_size(smallest_line),
-                instruction);
+  // A gap that is shorter than a line holds no line of its own.
+  rows.for_each_stretch(line, [&](std::uint64_t offset, std::uint64_t size) {
+    for_each_line(reinterpret_cast<std::uintptr_t>(base + offset), size, line, instruction);
+  });
   fence();
 }
 
@@ -41,14 +44,12 @@ std::uint64_t granule() {
 
 void fence() { asm volatile("dsb sy" ::: "memory"); }
 
-void clean(const std::byte* first, std::uint64_t size) {
-  maintain(first, size, [](std::uintptr_t at) {
-    asm volatile("dc cvac, %0" ::"r"(at) : "memory");
-  });
+void clean(const std::byte* base, const regions::Rows& rows) {
+  maintain(base, rows, [](std::uintptr_t at) { asm volatile("dc cvac, %0" ::"r"(at) : "memory"); });
 }
 
-void clean_and_invalidate(const std::byte* first, std::uint64_t size) {
-  maintain(first, size, [](std::uintptr_t at) {
+void clean_and_invalidate(const std::byte* base, const regions::Rows& rows) {
+  maintain(base, rows, [](std::uintptr_t at) {
     asm volatile("dc civac, %0" ::"r"(at) : "memory");
   });
 }
@@ -76,9 +77,9 @@ void fence() { std::atomic_thread_fence(std::memory_order_seq_cst); }
 
 std::uint64_t granule() { return 64; }
 
-void clean(const std::byte* /*first*/, std::uint64_t /*size*/) { fence(); }
+void clean(const std::byte* /*base*/, const regions::Rows& /*rows*/) { fence(); }
 
-void clean_and_invalidate(const std::byte* /*first*/, std::uint64_t /*size*/) { fence(); }
+void clean_and_invalidate(const std::byte* /*base*/, const regions::Rows& /*rows*/) { fence(); }
 
 #endif
 

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "backends/regions/rows.h"
+
 namespace tbuf::phys::cache {
 
 /// Throws where user space has no such instructions.
@@ -15,11 +17,11 @@ std::uint64_t granule();
 /// Completes every earlier access, uncached and non-temporal ones too, before any later one.
 void fence();
 
-/// Writes the range's dirty lines to memory.
-void clean(const std::byte* first, std::uint64_t size);
+/// Writes the dirty lines of the rows to memory. Their offsets count from `base`.
+void clean(const std::byte* base, const regions::Rows& rows);
 
 /// Also drops the lines. Nothing that the host wrote is lost.
-void clean_and_invalidate(const std::byte* first, std::uint64_t size);
+void clean_and_invalidate(const std::byte* base, const regions::Rows& rows);
 
 /// Visits the start of each line that the range touches. `line` is a power of two.
 template <class Visit>

@@ -66,7 +66,8 @@ std::unique_ptr<Source> open_dev_mem(const plugin::Uri& uri) {
   }
   return std::make_unique<Region>(
       "Reserved memory", path,
-      std::make_shared<RegionBlock>(std::move(mapping), cached, extent.address));
+      std::make_shared<RegionBlock>(std::move(mapping), cached, extent.address,
+                                    file.identity(extent.address)));
 }
 
 }  // namespace tbuf::phys

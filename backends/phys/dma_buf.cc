@@ -37,18 +37,22 @@ class DmaBuf : public Block {
          "descriptor from export_memory, or allocate from phys:udmabuf0, phys:hugetlb or phys:mem");
   }
 
-  void flush(Range /*range*/) override {
+  tbuf_identity identity(std::uint64_t offset) const override { return buffer_.identity(offset); }
+
+  std::uint64_t sync_granularity() const override { return UINT64_MAX; }
+
+  void flush(const Rows& /*rows*/) override {
     const std::scoped_lock lock(mutex_);
     hand_to_device();
   }
 
-  void invalidate(Range /*range*/) override {
+  void invalidate(const Rows& /*rows*/) override {
     const std::scoped_lock lock(mutex_);
     hand_to_device();  // Or the START would discard what the host wrote elsewhere in the buffer.
     start(is_writable() ? DMA_BUF_SYNC_RW : DMA_BUF_SYNC_READ);
   }
 
-  void prepare_write(Range range) override { invalidate(range); }
+  void prepare_write(const Rows& rows) override { invalidate(rows); }
 
   void export_as(tbuf_handle& handle, Range range) override {
     if (handle.type != TBUF_HANDLE_DMA_BUF) {

@@ -22,6 +22,7 @@ class HugeBlock : public Block {
 
   bool has_address() const override { return !pages_.empty(); }
   Extent locate(std::uint64_t offset) const override;
+  tbuf_identity identity(std::uint64_t offset) const override { return memfd_.identity(offset); }
   void export_as(tbuf_handle& handle, Range range) override;
 
   /// Where the extent begins in this block, if it is all here.

@@ -6,6 +6,7 @@
 
 #include "backends/phys/free_list.h"
 #include "backends/phys/huge_block.h"
+#include "backends/posix/fork_safe_mutex.h"
 
 namespace tbuf::phys {
 namespace {
@@ -106,7 +107,7 @@ class HugePages : public Source {
   }
 
   const std::uint64_t page_size_;
-  std::mutex mutex_;
+  posix::ForkSafeMutex mutex_;
   std::list<Chunk> chunks_;
 };
 

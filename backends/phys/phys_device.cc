@@ -90,7 +90,7 @@ class PhysDevice {
     }
     auto holding = std::make_unique<Holding>(source_->allocate(request.size), source_.get());
     // A line that its last owner left dirty would one day be written over what the device wrote.
-    holding->piece.block->flush(holding->piece.range);
+    holding->piece.block->flush({holding->piece.range.offset, request.size});
     publish(std::move(holding), memory);
   }
 
@@ -138,32 +138,39 @@ class PhysDevice {
   }
 
   void sync(const tbuf_span& span, tbuf_direction direction) const {
-    const auto [block, range] = reach(span);
+    const auto [block, rows] = reach(span);
     if (direction == TBUF_TO_DEVICE) {
-      block->flush(range);
+      block->flush(rows);
     } else {
-      block->invalidate(range);
+      block->invalidate(rows);
     }
   }
 
   void prepare_write(const tbuf_span& span) const {
-    const auto [block, range] = reach(span);
-    block->prepare_write(range);
+    const auto [block, rows] = reach(span);
+    block->prepare_write(rows);
   }
 
-  void read(const tbuf_span& from, void* to) const {
-    const auto [block, range] = reach(from);
-    block->read(range, to);
+  void read(const tbuf_span& from, void* to) const { read_region(from, to, nullptr); }
+  void write(const tbuf_span& to, const void* from) const { write_region(to, from, nullptr); }
+
+  void sync_region(const tbuf_span& span, tbuf_direction direction) const { sync(span, direction); }
+  void prepare_write_region(const tbuf_span& span) const { prepare_write(span); }
+
+  void read_region(const tbuf_span& from, void* to, const std::uint64_t* host_strides) const {
+    const auto [block, rows] = reach(from);
+    block->read(rows, to, host_strides);
   }
 
-  void write(const tbuf_span& to, const void* from) const {
-    const auto [block, range] = reach(to);
-    block->write(range, from);
+  void write_region(const tbuf_span& to, const void* from,
+                    const std::uint64_t* host_strides) const {
+    const auto [block, rows] = reach(to);
+    block->write(rows, from, host_strides);
   }
 
   void fill(const tbuf_span& to, std::uint8_t value) const {
-    const auto [block, range] = reach(to);
-    block->fill(range, value);
+    const auto [block, rows] = reach(to);
+    block->fill(rows, value);
   }
 
  private:
@@ -188,6 +195,8 @@ class PhysDevice {
     const auto& [block, range] = holding->piece;
     memory.kind = TBUF_MEMORY_SHARED;
     memory.host = block->data() + range.offset;
+    memory.identity = block->identity(range.offset);
+    memory.sync_granularity = block->sync_granularity();
     if (!block->is_cached()) memory.flags |= TBUF_MEMORY_UNCACHED;
     if (!block->is_writable()) memory.flags |= TBUF_MEMORY_READ_ONLY;
     if (block->has_address() && block->locate(range.offset).size >= range.size) {
@@ -198,15 +207,19 @@ class PhysDevice {
     memory.state = holding.release();
   }
 
-  Piece reach(const tbuf_span& span) const {
-    const tbuf_memory& memory = *span.memory;
-    if (memory.state != nullptr) return piece_of(memory).part(span.offset, span.size);
+  std::pair<std::shared_ptr<Block>, Rows> reach(const tbuf_span& span) const {
+    Piece whole = reach(*span.memory);
+    return {std::move(whole.block), {whole.range.offset + span.offset, span.size, span.region}};
+  }
+
+  Piece reach(const tbuf_memory& memory) const {
+    if (memory.state != nullptr) return piece_of(memory);
     if (!source_) {
       fail(ErrorCode::unsupported, "phys:dmabuf has no region, so ", Hex{memory.address},
            " is out of its reach; open a URI whose region holds it");
     }
     // The whole is checked, so that a copy is refused before any of it is made.
-    return source_->reach({memory.address, memory.size}).part(span.offset, span.size);
+    return source_->reach({memory.address, memory.size});
   }
 
   const std::string selector_;

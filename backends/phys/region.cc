@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <mutex>
+
 namespace tbuf::phys {
 namespace {
 
@@ -41,7 +43,7 @@ void RegionBlock::export_as(tbuf_handle& /*handle*/, Range /*range*/) {
 }
 
 Region::Region(std::string_view what, std::string device_path, std::shared_ptr<RegionBlock> block)
-    : Source(describe_region(what, *block), block->is_cached() ? cache::granule() : 1),
+    : Source(describe_region(what, *block), block->sync_granularity()),
       device_path_(std::move(device_path)),
       block_(std::move(block)),
       origin_(origin_of(*block_)),

@@ -3,25 +3,33 @@
 
 #include <sys/types.h>
 
-#include <mutex>
+#include <memory>
+#include <optional>
 
 #include "backends/phys/free_list.h"
 #include "backends/phys/source.h"
+#include "backends/posix/fork_safe_mutex.h"
 
 namespace tbuf::phys {
 
 class RegionBlock : public Block {
  public:
-  /// `base` is the physical address of the mapping's first byte, if that is known.
-  RegionBlock(Mapping mapping, bool cached, std::optional<std::uint64_t> base)
-      : Block(std::move(mapping), cached), base_(base) {}
+  /// `base` is the physical address of the mapping's first byte, if that is known. `identity` names
+  /// that byte.
+  RegionBlock(Mapping mapping, bool cached, std::optional<std::uint64_t> base,
+              tbuf_identity identity)
+      : Block(std::move(mapping), cached), base_(base), identity_(identity) {}
 
   bool has_address() const override { return base_.has_value(); }
   Extent locate(std::uint64_t offset) const override;
+  tbuf_identity identity(std::uint64_t offset) const override {
+    return {identity_.issuer, identity_.object, identity_.offset + offset};
+  }
   void export_as(tbuf_handle& handle, Range range) override;
 
  private:
   std::optional<std::uint64_t> base_;
+  tbuf_identity identity_;
 };
 
 /// Sub-allocates a region. Each piece is also a byte-range lock on the device file, so no two
@@ -44,7 +52,7 @@ class Region : public Source {
   /// The position of the block's first byte in `free_` and in the locks.
   const std::uint64_t origin_;
 
-  std::mutex mutex_;
+  posix::ForkSafeMutex mutex_;
   FreeList free_;
   Descriptor lock_file_;
   pid_t lock_owner_ = 0;

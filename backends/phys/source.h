@@ -14,10 +14,6 @@ namespace tbuf::phys {
 struct Piece {
   std::shared_ptr<Block> block;
   Range range;
-
-  Piece part(std::uint64_t offset, std::uint64_t size) const {
-    return {block, {range.offset + offset, size}};
-  }
 };
 
 /// Thread-safe.

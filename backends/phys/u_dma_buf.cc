@@ -34,13 +34,26 @@ std::string spelling_of(std::string_view selector) {
 /// A cached buffer of a device that does not snoop the caches.
 class DriverSyncedBlock : public RegionBlock {
  public:
-  DriverSyncedBlock(Mapping mapping, std::uint64_t base, const std::string& folder)
-      : RegionBlock(std::move(mapping), true, base),
+  DriverSyncedBlock(Mapping mapping, std::uint64_t base, tbuf_identity identity,
+                    const std::string& folder)
+      : RegionBlock(std::move(mapping), true, base, identity),
         for_device_(open_file(folder + "/sync_for_device", O_WRONLY, how_to_load)),
         for_cpu_(open_file(folder + "/sync_for_cpu", O_WRONLY, how_to_load)) {}
 
-  void flush(Range range) override { sync(for_device_, Direction::to_device, range); }
-  void invalidate(Range range) override { sync(for_cpu_, Direction::from_device, range); }
+  void flush(const Rows& rows) override {
+    rows.for_each_stretch(regions::cheap_gap, [this](std::uint64_t offset, std::uint64_t size) {
+      sync(for_device_, Direction::to_device, {offset, size});
+    });
+  }
+
+  // The driver would discard what the host wrote in a gap. So a command spans only gaps that hold
+  // no line of their own, where no other thread may be writing, and they are written back first.
+  void invalidate(const Rows& rows) override {
+    rows.for_each_stretch(cache::granule(), [&](std::uint64_t offset, std::uint64_t size) {
+      if (size > rows.row_size()) sync(for_device_, Direction::to_device, {offset, size});
+      sync(for_cpu_, Direction::from_device, {offset, size});
+    });
+  }
 
  private:
   // The kernel discards a line that is covered whole, and first writes back one that is not. So
@@ -73,8 +86,8 @@ class CoherentBlock : public RegionBlock {
  public:
   using RegionBlock::RegionBlock;
 
-  void flush(Range /*range*/) override { cache::fence(); }
-  void invalidate(Range /*range*/) override { cache::fence(); }
+  void flush(const Rows& /*rows*/) override { cache::fence(); }
+  void invalidate(const Rows& /*rows*/) override { cache::fence(); }
 };
 
 /// The low two bits of sync_mode are the kind of uncached mapping, if any. The third forces it.
@@ -108,16 +121,17 @@ std::unique_ptr<Source> open_u_dma_buf(const plugin::Uri& uri) {
   const bool snoops = read_text(folder + "/dma_coherent") == "1";
 
   const std::string path = system_path("/dev/" + name);
-  Mapping mapping(open_file(path, O_RDWR | (wanted ? 0 : O_SYNC), how_to_load), 0, size);
+  const Descriptor file = open_file(path, O_RDWR | (wanted ? 0 : O_SYNC), how_to_load);
+  Mapping mapping(file, 0, size);
   if (!mapping) {
     fail(ErrorCode::unavailable, "cannot map ", size, " bytes of ", path, ": ", describe());
   }
 
   std::shared_ptr<RegionBlock> block;
   if (cached && !snoops) {
-    block = std::make_shared<DriverSyncedBlock>(std::move(mapping), base, folder);
+    block = std::make_shared<DriverSyncedBlock>(std::move(mapping), base, file.identity(0), folder);
   } else {
-    block = std::make_shared<CoherentBlock>(std::move(mapping), cached, base);
+    block = std::make_shared<CoherentBlock>(std::move(mapping), cached, base, file.identity(0));
   }
   return std::make_unique<Region>("u-dma-buf buffer", path, std::move(block));
 }

@@ -66,9 +66,11 @@ std::unique_ptr<Source> open_uio(const plugin::Uri& uri) {
   const bool physical = address < physical_address_limit;
   if (!physical) cache::require_maintenance();
   const auto base = physical ? std::optional(address / page * page + lead) : std::nullopt;
+  // The maps share one file, so one with no address is set apart by its number.
+  const tbuf_identity identity = file.identity(base.value_or((index + 1) * physical_address_limit));
   return std::make_unique<Region>(
       describe_map(device, map), path,
-      std::make_shared<RegionBlock>(std::move(mapping), !physical, base));
+      std::make_shared<RegionBlock>(std::move(mapping), !physical, base, identity));
 }
 
 }  // namespace tbuf::phys

@@ -11,3 +11,11 @@ tbuf_library(
     ],
     deps = ["//core/abi"],
 )
+
+tbuf_library(
+    name = "fork_safe_mutex",
+    srcs = ["fork_safe_mutex.cc"],
+    hdrs = ["fork_safe_mutex.h"],
+    linkopts = ["-pthread"],
+    visibility = ["//backends:__subpackages__"],
+)

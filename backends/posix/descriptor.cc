@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
@@ -41,6 +42,12 @@ bool Descriptor::is_writable() const {
   const int seals = fcntl(number_, F_GET_SEALS);
   if (seals > 0 && (seals & (F_SEAL_WRITE | F_SEAL_FUTURE_WRITE)) != 0) return false;
   return (fcntl(number_, F_GETFL) & O_ACCMODE) != O_RDONLY;
+}
+
+tbuf_identity Descriptor::identity(std::uint64_t offset) const {
+  struct stat status{};
+  if (fstat(number_, &status) != 0) fail(ErrorCode::io, "cannot identify a file: ", describe());
+  return {status.st_dev, status.st_ino, offset};
 }
 
 Mapping::Mapping(const Descriptor& file, std::uint64_t offset, std::uint64_t size, int flags)

@@ -37,6 +37,9 @@ class Descriptor {
   /// False if it was opened for reading only, or is a memfd sealed against writes.
   bool is_writable() const;
 
+  /// Names the memory that begins at `offset` in the file, whichever descriptor leads to it.
+  tbuf_identity identity(std::uint64_t offset) const;
+
  private:
   int number_;
 };

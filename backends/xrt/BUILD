@@ -30,7 +30,11 @@ tbuf_library(
         "object.h",
     ],
     visibility = ["//tests/doubles/xrt:__pkg__"],
-    deps = [":support"],
+    deps = [
+        ":support",
+        "//backends/posix:fork_safe_mutex",
+        "//backends/regions",
+    ],
     alwayslink = True,
 )
 

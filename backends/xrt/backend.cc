@@ -67,7 +67,7 @@ std::uint32_t choose_bank(const plugin::Uri& uri, const xrt::xclbin& xclbin) {
 /// The bytes of a span, in the object that holds them.
 struct ObjectBytes {
   Object* object;
-  std::uint64_t offset;
+  Rows rows;
   std::shared_ptr<Object> hold;  ///< For a bare address, whose object is someone else's.
 };
 
@@ -143,6 +143,8 @@ class XrtDevice {
            " do not fit in a buffer object of ", object.size(), " bytes");
     }
     present(card_->add(object, handle.type == TBUF_HANDLE_NATIVE), handle.offset, memory);
+    // Each import of a dma-buf makes a new xrt::bo, so the core names it by its inode instead.
+    if (handle.type == TBUF_HANDLE_DMA_BUF) memory.identity = {};
   }
 
   void export_memory(const tbuf_memory& memory, tbuf_handle& handle) {
@@ -169,22 +171,36 @@ class XrtDevice {
 
   void sync(const tbuf_span& span, tbuf_direction direction) {
     const ObjectBytes place = locate(span);
-    place.object->sync(place.offset, span.size, direction);
+    place.object->sync(place.rows, direction);
   }
 
   void prepare_write(const tbuf_span& span) {
     const ObjectBytes place = locate(span);
-    place.object->prepare_write(place.offset, span.size);
+    place.object->prepare_write(place.rows);
   }
 
   void read(const tbuf_span& from, void* to) {
     const ObjectBytes place = locate(from);
-    place.object->read(place.offset, from.size, static_cast<std::byte*>(to));
+    place.object->read(place.rows, static_cast<std::byte*>(to));
   }
 
-  void write(const tbuf_span& to, const void* from) {
+  void write(const tbuf_span& to, const void* from) { write_region(to, from, nullptr); }
+
+  void sync_region(const tbuf_span& span, tbuf_direction direction) { sync(span, direction); }
+  void prepare_write_region(const tbuf_span& span) { prepare_write(span); }
+
+  void read_region(const tbuf_span& from, void* to, const std::uint64_t* host_strides) {
+    const auto [object, rows, hold] = locate(from);
+    auto* const first = static_cast<std::byte*>(to);
+    if (Bounce* bounce = object->suits_gather(rows) ? card_->lend_bounce(*object) : nullptr) {
+      return object->gather(*bounce, rows, first, host_strides);
+    }
+    object->read(rows, first, host_strides);
+  }
+
+  void write_region(const tbuf_span& to, const void* from, const std::uint64_t* host_strides) {
     const ObjectBytes place = locate(to);
-    place.object->write(place.offset, to.size, static_cast<const std::byte*>(from));
+    place.object->write(place.rows, static_cast<const std::byte*>(from), host_strides);
   }
 
   bool copy(const tbuf_span& to, const tbuf_span& from) {
@@ -193,16 +209,16 @@ class XrtDevice {
     const ObjectBytes target = locate(to);
     const std::uint64_t rest = to.size % block_size;
     const std::uint64_t whole = to.size - rest;
-    if (whole == 0 || !source.object->suits_copy_engine(source.offset) ||
-        !target.object->suits_copy_engine(target.offset)) {
+    if (whole == 0 || !source.object->suits_copy_engine(source.rows.offset) ||
+        !target.object->suits_copy_engine(target.rows.offset)) {
       return false;
     }
-    copy_blocks(target.object->native(), target.offset, source.object->native(), source.offset,
-                whole);
+    copy_blocks(target.object->native(), target.rows.offset, source.object->native(),
+                source.rows.offset, whole);
     if (rest != 0) {
       std::array<std::byte, block_size> tail;
-      source.object->read(source.offset + whole, rest, tail.data());
-      target.object->write(target.offset + whole, rest, tail.data());
+      source.object->read({source.rows.offset + whole, rest}, tail.data());
+      target.object->write({target.rows.offset + whole, rest}, tail.data());
     }
     return true;
   }
@@ -224,6 +240,9 @@ class XrtDevice {
     memory.state = &object;
     memory.native = reinterpret_cast<std::uint64_t>(&object.native());
     memory.native_offset = offset;
+    // Every copy of an xrt::bo has the same handle.
+    memory.identity = {reinterpret_cast<std::uint64_t>(card_.get()),
+                       reinterpret_cast<std::uint64_t>(object.native().get_handle().get()), offset};
     if (card_->is_noop()) {  // Its one, odd, address must not be taken for overlap or misalignment.
       memory.flags |= TBUF_MEMORY_RESOLVED;
       memory.address = offset;
@@ -298,11 +317,12 @@ class XrtDevice {
   ObjectBytes locate(const tbuf_span& span) const {
     const tbuf_memory& memory = *span.memory;
     if (memory.state != nullptr) {
-      return {static_cast<Object*>(memory.state), memory.native_offset + span.offset};
+      return {static_cast<Object*>(memory.state),
+              {memory.native_offset + span.offset, span.size, span.region}};
     }
     const std::uint64_t address = memory.address + span.offset;
     const std::shared_ptr<Object> object = card_->find(address, span.size);
-    return {object.get(), address - object->address(), object};
+    return {object.get(), {address - object->address(), span.size, span.region}, object};
   }
 
   xrt::bo::flags shared_flags_;

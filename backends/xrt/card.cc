@@ -1,5 +1,7 @@
 #include "backends/xrt/card.h"
 
+#include <mutex>
+
 #include "backends/xrt/discovery.h"
 #include "backends/xrt/runtime.h"
 #include "backends/xrt/xclbin.h"
@@ -22,7 +24,7 @@ bool has_m2m(const xrt::device& device) {
 }  // namespace
 
 std::shared_ptr<Card> Card::open(std::uint32_t index) {
-  static std::mutex mutex;
+  static posix::ForkSafeMutex mutex;
   static auto& cards = *new std::map<std::uint32_t, std::weak_ptr<Card>>;
   const std::lock_guard lock(mutex);
   std::shared_ptr<Card> card = cards[index].lock();
@@ -54,6 +56,17 @@ std::shared_ptr<Bounce> Card::share_bounce(std::uint32_t bank) {
     bounce_ = bounce;
   }
   return bounce;
+}
+
+Bounce* Card::lend_bounce(Object& object) {
+  if (!has_copy_engine_) return nullptr;
+  const std::lock_guard lock(mutex_);
+  try {
+    if (object.bounce() == nullptr) object.use_bounce(share_bounce(bank_of(object.native())));
+  } catch (const std::exception&) {
+    return nullptr;
+  }
+  return object.bounce();
 }
 
 void Card::remove(const Object& object) {

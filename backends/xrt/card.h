@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 
+#include "backends/posix/fork_safe_mutex.h"
 #include "backends/xrt/object.h"
 
 namespace tbuf::xrt_backend {
@@ -29,6 +29,10 @@ class Card {
   Object& add(const xrt::bo& object, bool may_be_nested);
   void remove(const Object& object);
 
+  /// Gives a mirrored object a bounce object too. Returns null if the card has no copy engine, or
+  /// no room for one.
+  Bounce* lend_bounce(Object& object);
+
   /// The object that holds all these bytes. Throws `unsupported` if none is known to.
   std::shared_ptr<Object> find(std::uint64_t address, std::uint64_t size) const;
 
@@ -40,9 +44,9 @@ class Card {
   bool is_noop_;
   bool has_copy_engine_;
 
-  mutable std::mutex mutex_;
+  mutable posix::ForkSafeMutex mutex_;
   std::multimap<std::uint64_t, std::shared_ptr<Object>> objects_;  ///< By address.
-  /// It goes with the last device-only object, since a card that holds any takes no new xclbin.
+  /// It goes with the last object that uses it, since a card that holds any takes no new xclbin.
   std::weak_ptr<Bounce> bounce_;
 };
 

@@ -12,6 +12,12 @@ namespace {
 using plugin::concat;
 using plugin::Hex;
 
+#if defined(__x86_64__)
+constexpr bool dma_snoops_caches = true;
+#else
+constexpr bool dma_snoops_caches = false;
+#endif
+
 bool has_flag(const xrt::bo& object, xrt::bo::flags flag) {
   return (static_cast<std::uint32_t>(object.get_flags()) & static_cast<std::uint32_t>(flag)) != 0;
 }
@@ -85,15 +91,25 @@ bool Object::suits_copy_engine(std::uint64_t offset) const {
   return is_on_card && !may_be_nested_ && offset % block_size == 0;
 }
 
-void Object::sync(std::uint64_t offset, std::uint64_t size, tbuf_direction direction) {
-  if (host_ != nullptr) sync_object(object_, offset, size, direction);
+void Object::sync(const Rows& rows, tbuf_direction direction) {
+  if (host_ == nullptr) return;
+  // DMA to or from a mirror would overwrite a gap. Writing back a cache's lines harms nothing.
+  const bool is_mirrored = (flags_ & TBUF_MEMORY_MIRRORED) != 0;
+  // Invalidating discards what the host wrote, so it spans only gaps that hold no line of their
+  // own, where no other thread may be writing, and those are written back first.
+  const bool discards = direction == TBUF_TO_HOST && flags_ == 0 && !dma_snoops_caches;
+  const std::uint64_t gap_limit = is_mirrored ? 1 : discards ? block_size : regions::cheap_gap;
+  rows.for_each_stretch(gap_limit, [&](std::uint64_t offset, std::uint64_t size) {
+    if (discards && size > rows.row_size()) sync_object(object_, offset, size, TBUF_TO_DEVICE);
+    sync_object(object_, offset, size, direction);
+  });
 }
 
-void Object::prepare_write(std::uint64_t offset, std::uint64_t size) {
+void Object::prepare_write(const Rows& rows) {
   // DMA moves exactly the bytes it is given. A cache writes whole lines back, stale parts too.
   if (!has_flag(object_, xrt::bo::flags::cacheable) || flags_ != 0) return;
-  if (offset % block_size != 0) sync(offset, 1, TBUF_TO_HOST);
-  if ((offset + size) % block_size != 0) sync(offset + size - 1, 1, TBUF_TO_HOST);
+  rows.for_each_split_line(reinterpret_cast<std::uintptr_t>(host_), block_size,
+                           [this](std::uint64_t offset) { sync({offset, 1}, TBUF_TO_HOST); });
 }
 
 bool Object::bounces(std::uint64_t end) const {
@@ -107,20 +123,58 @@ void Object::refuse_device_only() const {
                  block_size, ", or a newer XRT; or let tensorbuf allocate it"));
 }
 
-void Object::read(std::uint64_t offset, std::uint64_t size, std::byte* to) {
-  if (host_ != nullptr) {
-    sync(offset, size, TBUF_TO_HOST);
-    if (to != host_ + offset) std::memmove(to, host_ + offset, size);
-  } else if (bounces(offset + size)) {
-    const std::lock_guard lock(bounce_->mutex);
-    xrt::bo& bounce = bounce_->object;
-    for (std::uint64_t done = 0; done < size;) {
-      const Piece piece(offset + done, size - done);
-      copy_blocks(bounce, 0, object_, piece.start, piece.blocks);
-      sync_object(bounce, piece.lead, piece.size, TBUF_TO_HOST);
-      std::memcpy(to + done, bounce.map<std::byte*>() + piece.lead, piece.size);
-      done += piece.size;
+void Object::read(const Rows& rows, std::byte* to, const std::uint64_t* host_strides) {
+  sync(rows, TBUF_TO_HOST);
+  rows.for_each(host_strides, [&](std::uint64_t offset, std::uint64_t host_offset) {
+    std::byte* const row = to + host_offset;
+    if (host_ == nullptr) return read_unmapped(offset, rows.row_size(), row);
+    if (row != host_ + offset) std::memmove(row, host_ + offset, rows.row_size());
+  });
+}
+
+void Object::write(const Rows& rows, const std::byte* from, const std::uint64_t* host_strides) {
+  if (host_ != nullptr && from != host_ + rows.offset) prepare_write(rows);
+  rows.for_each(host_strides, [&](std::uint64_t offset, std::uint64_t host_offset) {
+    const std::byte* const row = from + host_offset;
+    if (host_ == nullptr) return write_unmapped(offset, rows.row_size(), row);
+    if (row != host_ + offset) std::memmove(host_ + offset, row, rows.row_size());
+  });
+  sync(rows, TBUF_TO_DEVICE);
+}
+
+bool Object::suits_gather(const Rows& rows) const {
+  if (!suits_copy_engine(0) || round_up(rows.offset + rows.size, block_size) > size_) return false;
+  std::uint64_t count = 1;
+  for (std::uint32_t axis = 0; axis < rows.region->rank; ++axis) count *= rows.region->counts[axis];
+  return rows.size / count < rows.row_size() + regions::cheap_gap;
+}
+
+void Object::gather(Bounce& bounce, const Rows& rows, std::byte* to,
+                    const std::uint64_t* host_strides) {
+  const std::lock_guard lock(bounce.mutex);
+  const std::byte* const fetched = bounce.object.map<std::byte*>();
+  std::uint64_t start = 0;  // The bounce object holds the object's bytes from `start` to `end`.
+  std::uint64_t end = 0;
+  rows.for_each(host_strides, [&](std::uint64_t offset, std::uint64_t host_offset) {
+    for (std::uint64_t done = 0; done < rows.row_size();) {
+      const std::uint64_t at = offset + done;
+      if (at >= end) {
+        const Piece piece(at, rows.offset + rows.size - at);
+        copy_blocks(bounce.object, 0, object_, piece.start, piece.blocks);
+        sync_object(bounce.object, piece.lead, piece.size, TBUF_TO_HOST);
+        start = piece.start;
+        end = at + piece.size;
+      }
+      const std::uint64_t size = std::min(rows.row_size() - done, end - at);
+      std::memcpy(to + host_offset + done, fetched + (at - start), size);
+      done += size;
     }
+  });
+}
+
+void Object::read_unmapped(std::uint64_t offset, std::uint64_t size, std::byte* to) {
+  if (bounces(offset + size)) {
+    gather(*bounce_, {offset, size}, to, nullptr);
   } else {
     try {
       object_.read(to, size, offset);
@@ -130,14 +184,8 @@ void Object::read(std::uint64_t offset, std::uint64_t size, std::byte* to) {
   }
 }
 
-void Object::write(std::uint64_t offset, std::uint64_t size, const std::byte* from) {
-  if (host_ != nullptr) {
-    if (from != host_ + offset) {
-      prepare_write(offset, size);
-      std::memmove(host_ + offset, from, size);
-    }
-    sync(offset, size, TBUF_TO_DEVICE);
-  } else if (bounces(offset + size)) {
+void Object::write_unmapped(std::uint64_t offset, std::uint64_t size, const std::byte* from) {
+  if (bounces(offset + size)) {
     const std::lock_guard lock(bounce_->mutex);
     xrt::bo& bounce = bounce_->object;
     for (std::uint64_t done = 0; done < size;) {

@@ -8,9 +8,12 @@
 #include <memory>
 #include <mutex>
 
+#include "backends/regions/rows.h"
 #include "tbuf/abi/backend.h"
 
 namespace tbuf::xrt_backend {
+
+using regions::Rows;
 
 /// A card's copy engine moves whole, aligned blocks. It is also the cache line of Zynq and Versal.
 inline constexpr std::uint64_t block_size = 64;
@@ -19,7 +22,8 @@ constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t unit) {
   return (value + unit - 1) / unit * unit;
 }
 
-/// A mapped object through which the copy engine takes bytes to and from device-only ones.
+/// A mapped object through which the copy engine takes bytes to and from device-only ones, and
+/// reads rows together with their gaps.
 struct Bounce {
   static constexpr std::uint64_t size = 1 << 20;
 
@@ -45,16 +49,26 @@ class Object {
   /// Whether the copy engine, if the card has one, can be trusted with it from this offset on.
   bool suits_copy_engine(std::uint64_t offset) const;
   void use_bounce(std::shared_ptr<Bounce> bounce) { bounce_ = std::move(bounce); }
+  Bounce* bounce() const { return bounce_.get(); }
 
-  void sync(std::uint64_t offset, std::uint64_t size, tbuf_direction direction);
-  /// Keeps a later flush of this range from harming its neighbours.
-  void prepare_write(std::uint64_t offset, std::uint64_t size);
+  /// It never overwrites a gap, on either side.
+  void sync(const Rows& rows, tbuf_direction direction);
+  /// Keeps a later flush of these rows from harming their neighbours.
+  void prepare_write(const Rows& rows);
 
-  // These two reach the device's side. A mapping's bytes in that range end up equal to it.
-  void read(std::uint64_t offset, std::uint64_t size, std::byte* to);
-  void write(std::uint64_t offset, std::uint64_t size, const std::byte* from);
+  // These two reach the device's side. A mapping's bytes in those rows end up equal to it. A single
+  // row needs no strides.
+  void read(const Rows& rows, std::byte* to, const std::uint64_t* host_strides = nullptr);
+  void write(const Rows& rows, const std::byte* from, const std::uint64_t* host_strides = nullptr);
+
+  /// Whether the copy engine could read these rows, and their gaps are short enough to read too.
+  bool suits_gather(const Rows& rows) const;
+  /// Reads the card's side of the rows in a few large copies, and leaves the mapping alone.
+  void gather(Bounce& bounce, const Rows& rows, std::byte* to, const std::uint64_t* host_strides);
 
  private:
+  void read_unmapped(std::uint64_t offset, std::uint64_t size, std::byte* to);
+  void write_unmapped(std::uint64_t offset, std::uint64_t size, const std::byte* from);
   bool bounces(std::uint64_t end) const;
   [[noreturn]] void refuse_device_only() const;
 

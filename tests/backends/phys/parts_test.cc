@@ -34,8 +34,8 @@ TEST(Cache, InstructionsRunInUserSpaceAndKeepTheBytes) {
   EXPECT_TRUE(std::has_single_bit(cache::granule()));
   EXPECT_GE(cache::granule(), 16);
   std::vector<std::byte> bytes(1000, std::byte{7});
-  cache::clean(bytes.data() + 3, 900);
-  cache::clean_and_invalidate(bytes.data() + 3, 900);
+  cache::clean(bytes.data(), {3, 900});
+  cache::clean_and_invalidate(bytes.data(), {3, 900});
   EXPECT_THAT(bytes, testing::Each(std::byte{7}));
 }
 

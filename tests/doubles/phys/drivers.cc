@@ -160,6 +160,7 @@ int UDmaBuf::run(bool for_cpu, std::uint64_t command) {
   const std::uint64_t offset = command >> 32;
   const std::uint64_t size = command & 0xFFFFFFF0;
   const std::uint64_t direction = command >> 2 & 3;
+  ++commands;
   if (error != 0) return error;
   if ((command & 1) == 0 || size == 0 || offset + size > memory().size()) return EINVAL;
   if (!for_cpu) {
@@ -181,6 +182,7 @@ int DmaBuf::sync(std::uint64_t flags) {
   const std::uint64_t access = flags & DMA_BUF_SYNC_RW;
   const bool ends = (flags & DMA_BUF_SYNC_END) != 0;
   if (access == 0) return EINVAL;
+  ++calls;
   if (error != 0) return std::exchange(error, 0);
   if (open_access != (ends ? access : 0)) ++unpaired_calls;
   open_access = ends ? 0 : access;

@@ -67,6 +67,7 @@ class UDmaBuf : public CachedMemory {
   int run(bool for_cpu, std::uint64_t command);
 
   const std::filesystem::path folder;
+  int commands = 0;
   int error = 0;  ///< Fails every command.
 };
 
@@ -82,6 +83,7 @@ class DmaBuf {
   const posix::Descriptor file;
   CachedMemory bytes;
   std::uint64_t open_access = 0;  ///< The flags of a START that has had no END.
+  int calls = 0;
   int unpaired_calls = 0;
   int error = 0;  ///< Fails the next sync.
 };

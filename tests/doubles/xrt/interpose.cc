@@ -236,6 +236,7 @@ void bo::sync(xclBOSyncDirection dir, size_t sz, size_t offset) {
   std::byte* card = object_of(*this).allocation->bytes() + object_of(*this).offset + offset;
   dir == XCL_BO_SYNC_BO_TO_DEVICE ? move_bytes(card, host, sz) : move_bytes(host, card, sz);
   state().counters.bytes_synced += sz;
+  ++state().counters.transfers;
 }
 
 // Where XRT would warn and go through the host, this throws. Like XRT, it leaves out the offset
@@ -249,6 +250,7 @@ void bo::copy(const bo& src, size_t sz, size_t src_offset, size_t dst_offset) {
   require((sz | src_offset | dst_offset) % engine_block == 0, "the M2M engine needs whole blocks");
   std::memcpy(to.bytes() + dst_offset, from.bytes() + src_offset, sz);
   state().counters.bytes_copied += sz;
+  ++state().counters.transfers;
 }
 
 // ---- Kernels ----

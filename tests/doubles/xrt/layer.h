@@ -19,6 +19,7 @@ struct Counters {
   std::uint64_t bytes_synced;
   std::uint64_t bytes_copied;  ///< By the M2M engine.
   std::uint64_t kernel_runs;
+  std::uint64_t transfers;  ///< Syncs, and copies by the M2M engine.
 };
 
 Counters counters();
