@@ -27,7 +27,7 @@ def run_of(race, **times):
 
 def test_a_short_run_fills_the_page_and_the_chart(tmp_path):
     results, page, chart = (tmp_path / name for name in ("results.json", "page.md", "chart.svg"))
-    races = "--benchmark_filter=/224/|call/|matrix/.*/uint8/float16"
+    races = "--benchmark_filter=/224/|call/|matrix/.*/uint8/float16|(growth|busy)/[^i]|/items/"
     subprocess.run(["benchmarks/benchmarks", races, f"--benchmark_out={results}"], check=True)
     page.write_text(PAGE.read_text())
 
@@ -47,10 +47,15 @@ def test_the_best_times_are_held_to_the_targets(tmp_path):
         run_of("copy/to_fix_point/1080p", tensorbuf=10, memcpy=20, OpenCV=30, oneDNN=13),
         run_of("matrix/none/int8/uint8", tensorbuf=31, memcpy=10),
         run_of("matrix/none/int8/int8", tensorbuf=11, memcpy=10),
+        run_of("growth/events/cpu", few=10, many=150),
+        run_of("growth/events/sim", few=10, many=151),
+        run_of("busy/scope/cpu", idle=100, busy=210),
     )
     printed = report(results).stdout
     assert "| **1.20 (1.4, missed)** OpenCV | 1.30 (1.15) oneDNN | not run |" in printed
     assert "| None | 2.10 | 3.10, int8 to uint8 | **1 of 2, missed** |" in printed
+    assert "| 15.00 (150 ns) | **15.10, missed** (151 ns) |" in printed
+    assert "| **2.10, missed** (210 ns) | not run |" in printed
 
 
 def test_a_wrong_output_fails_the_report(tmp_path):

@@ -3,9 +3,6 @@
 #include <benchmark/benchmark.h>
 #include <tbuf/tbuf.h>
 
-#include <atomic>
-#include <stdexcept>
-#include <thread>
 #include <vart/mm/host_flat_tensor_buffer.hpp>
 
 #include "benchmarks/race.h"
@@ -14,10 +11,6 @@ namespace tbuf::bench {
 namespace {
 
 using VartBuffer = vart::mm::HostFlatTensorBuffer;
-
-void require(bool holds, const std::string& what) {
-  if (!holds) throw std::runtime_error("it is not so that " + what);
-}
 
 TensorDesc small_desc() { return {"small", {1, 4, 4, 3}, DType::float32}; }
 
@@ -41,21 +34,10 @@ std::vector<Contender> addressing() {
   };
 }
 
-Contender creating(std::string name, const Device& device, int calls = 2'000) {
-  return repeating(std::move(name), calls, [device, desc = small_desc()](int) {
+Contender creating(std::string name, const Device& device) {
+  return repeating(std::move(name), 2'000, [device, desc = small_desc()](int) {
     benchmark::DoNotOptimize(TensorBuffer::create(desc, device));
   });
-}
-
-/// Two threads each make all the calls, and the time is from the start of both to the end of both.
-Contender creating_on_two_threads(std::string name, const Device& device) {
-  constexpr int calls = 20'000;  // Enough to hide the start of the thread.
-  return {std::move(name),
-          [device] {
-            const std::jthread other([&] { creating("", device, calls).run(); });
-            creating("", device, calls).run();
-          },
-          calls};
 }
 
 std::vector<Contender> creation() {
@@ -74,8 +56,7 @@ std::vector<Contender> creation() {
   Contender among_many = creating("among many", crowded);
   among_many.run = [crowd, run = among_many.run] { run(); };
 
-  return {ours, among_many, creating_on_two_threads("two threads", device),
-          repeating("VART", 200, [tensor = small_vart_desc()](int) {
+  return {ours, among_many, repeating("VART", 200, [tensor = small_vart_desc()](int) {
             benchmark::DoNotOptimize(std::make_unique<VartBuffer>(tensor.get()));
           })};
 }

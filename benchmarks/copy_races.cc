@@ -1,5 +1,6 @@
 // copy_tensor_buffer beside memcpy and the peers. Races are named "copy/WORK/SIZE" and
 // "matrix/REARRANGEMENT/FROM/TO".
+#include <algorithm>
 #include <cstring>
 
 #include "benchmarks/peers.h"
@@ -74,6 +75,22 @@ void add(const std::string& name, const Job& job, const Size& size) {
   });
 }
 
+void add_fill(const Size& size) {
+  add_race(std::string("copy/fill/") + size.name, [image = size.few_channels] {
+    const TensorDesc desc("image", {1, image.height, image.width, image.channels}, DType::float32);
+    const std::shared_ptr buffer = TensorBuffer::create(desc, Device::open("cpu"));
+    const Contender ours{"tensorbuf", [buffer] { buffer->fill(1.5F); }};
+    ours.run();
+    require(std::ranges::all_of(buffer->read<float>(), [](float value) { return value == 1.5F; }),
+            "the fill is whole");
+    const auto set_bytes = [buffer] {
+      const auto [address, bytes] = buffer->data();
+      std::memset(reinterpret_cast<void*>(address), 1, bytes);
+    };
+    return std::vector{ours, Contender{"memset", set_bytes}};
+  });
+}
+
 std::vector<Job> jobs_with_peers() {
   const Side floats{DType::float32};
   const Side planes{DType::float32, "NCHW"};
@@ -117,6 +134,7 @@ std::vector<Job> rearrangements(DType from, DType to) {
 void add_copy_races() {
   for (const Size& size : {small, full_hd, huge}) {
     for (const Job& job : jobs_with_peers()) add("copy/" + job.name + "/" + size.name, job, size);
+    add_fill(size);
   }
   constexpr DType common[] = {DType::uint8,    DType::int8,  DType::int16,  DType::float16,
                               DType::bfloat16, DType::int32, DType::float32};

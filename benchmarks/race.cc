@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <fstream>
 #include <map>
+#include <stdexcept>
 #include <thread>
 
 namespace tbuf::bench {
@@ -24,10 +25,8 @@ double best_of_turn(const Contender& contender) {
   const Clock::time_point end = Clock::now() + least_time;
   double best = INFINITY;
   for (int run = 1;; ++run) {
-    const Clock::time_point start = Clock::now();
-    contender.run();
+    best = std::min(best, run_once(contender));
     const Clock::time_point now = Clock::now();
-    best = std::min(best, Nanoseconds(now - start).count() / contender.calls);
     // What takes this long has no use for the caches.
     if ((run >= least_runs && now >= end) || now >= end + 50 * least_time) return best;
   }
@@ -62,6 +61,19 @@ std::string describe_processor() {
 
 }  // namespace
 
+double run_once(const Contender& contender) {
+  if (contender.before) contender.before();
+  const Clock::time_point start = Clock::now();
+  contender.run();
+  const Nanoseconds time = Clock::now() - start;
+  if (contender.after) contender.after();
+  return time.count() / contender.calls;
+}
+
+void require(bool holds, const std::string& what) {
+  if (!holds) throw std::runtime_error("it is not so that " + what);
+}
+
 void add_race(const std::string& name, std::function<std::vector<Contender>()> prepare) {
   const auto body = [prepare = std::move(prepare)](benchmark::State& state) {
     try {
@@ -90,6 +102,8 @@ int main(int argc, char** argv) {
   tbuf::bench::add_copy_races();
   tbuf::bench::add_call_races();
   tbuf::bench::add_run_races();
+  tbuf::bench::add_growth_races();
+  tbuf::bench::add_busy_races();
   benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();
   return tbuf::bench::any_failed ? 1 : 0;

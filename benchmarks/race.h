@@ -12,6 +12,9 @@ struct Contender {
   /// Does the work `calls` times. Each run is timed on its own.
   std::function<void()> run;
   int calls = 1;
+  /// If set, these come before and after each run, and are not timed.
+  std::function<void()> before{};
+  std::function<void()> after{};
 };
 
 /// Calls `call` with 0, 1, 2 and so on.
@@ -30,6 +33,14 @@ Contender repeating(std::string name, int calls, Call call) {
 /// `prepare` makes the contenders, which own their data, and throws if one gives a wrong result.
 void add_race(const std::string& name, std::function<std::vector<Contender>()> prepare);
 
+/// Returns the nanoseconds that one call took.
+double run_once(const Contender& contender);
+
+/// Fails the race unless what it expects of a result holds.
+void require(bool holds, const std::string& what);
+
+void add_busy_races();
+void add_growth_races();
 void add_copy_races();
 void add_call_races();
 void add_run_races();

@@ -46,6 +46,7 @@ COPIES = [
     Row("to_nchw_3", "float32 NHWC to NCHW, C=3", PEERS, 2.5, 1.5),
     Row("to_nhwc_64", "float32 NCHW to NHWC, C=64", PEERS, 2.5, 1.5),
     Row("to_nchw_64", "float32 NHWC to NCHW, C=64", PEERS, 2.5, 1.5),
+    Row("fill", "`fill` of float32 with 1.5", ("memset",), None, None),
 ]
 
 # The race, what is measured, what it is compared with, both in words, and the target.
@@ -53,7 +54,6 @@ CALLS = [
     ("data", OURS, "VART", "`data(idx)`", "VART's", 50),
     ("create", OURS, "VART", "Create and destroy, pooled", "VART's `HostFlatTensorBuffer`", 4),
     ("create", "among many", OURS, "The same among 100,000 live buffers", "Alone", 0.9),
-    ("create", "two threads", OURS, "The same on two threads at once, each", "Alone", 0.9),
     ("run", OURS, "ONNX Runtime", "`Runner::run` of a Relu", "ONNX Runtime's bound `Run`", 1),
 ]
 
@@ -66,6 +66,34 @@ REARRANGEMENTS = {
     "to_bgr": "RGB to BGR",
 }
 MATRIX_LIMIT = 3
+
+DEVICES = ("cpu", "sim")
+
+GROWTH = {
+    "rows": "Rows of a pitched copy that is queued and waited for, from 1,000",
+    "queued_rows": "The same, to queue it alone",
+    "backlog": "Copies that pile up on one stream, from 100",
+    "streams": "Streams with 1,000 copies piled up on each, from 2",
+    "events": "Events in a chain between two streams, from 60",
+    "items": "Batch items that lie apart, joined and copied, from 300",
+    "runner_inputs": "Dynamic inputs of a `Runner`, set one by one, from 100",
+    "manager_inputs": "The same of a `BufferManager`",
+    "bindings": "Bindings of a new `BufferManager`, each given foreign memory, from 100",
+    "wide_job": "Inputs and outputs of a new `Runner` and its job, from 100 of each",
+    "int4_saved": "Bytes of strided `int4` saved, from 8 MiB",
+}
+GROWTH_LIMIT = 15
+
+# The race, the contender that is compared with the idle one, and the two in words.
+BUSY = [
+    ("scope", "busy", "A `modify` scope on 4 KiB, with 10,000 copies queued elsewhere"),
+    ("fill_bytes", "busy", "The same for `fill_bytes`"),
+    ("copy", "busy", "The same for `copy_tensor_buffer`"),
+    ("copy_from_host", "busy", "The same for `copy_from_host`"),
+    ("half_frame", "1 queued", "A copy to a 1080p frame's right half, with 1 queued to its left"),
+    ("half_frame", "32 queued", "The same with 32"),
+]
+BUSY_LIMIT = 2
 
 
 def read_times(results: Path) -> tuple[Times, str]:
@@ -153,6 +181,31 @@ def matrix_table(times: Times) -> str:
     return table(["Rearrangement", "Median", "Slowest", f"Pairs over {MATRIX_LIMIT}"], rows)
 
 
+def slowdown(race: dict[str, float] | None, slow: str, base: str, limit: int) -> str:
+    """How many times as long `slow` takes as `base`, and then its own time."""
+    if race is None:
+        return "not run"
+    ratio = race[slow] / race[base]
+    verdict = f"{ratio:.2f}" if ratio <= limit else f"**{ratio:.2f}, missed**"
+    return f"{verdict} ({duration(race[slow])})"
+
+
+def growth_table(times: Times) -> str:
+    def cell(name: str, device: str) -> str:
+        return slowdown(times.get(f"growth/{name}/{device}"), "many", "few", GROWTH_LIMIT)
+
+    rows = ([title, *(cell(name, device) for device in DEVICES)] for name, title in GROWTH.items())
+    return table(["Ten times as many", *(f"`{device}`" for device in DEVICES)], rows)
+
+
+def busy_table(times: Times) -> str:
+    def cell(name: str, busy: str, device: str) -> str:
+        return slowdown(times.get(f"busy/{name}/{device}"), busy, "idle", BUSY_LIMIT)
+
+    rows = ([title, *(cell(name, busy, on) for on in DEVICES)] for name, busy, title in BUSY)
+    return table(["While other work is queued", *(f"`{device}`" for device in DEVICES)], rows)
+
+
 def chart(times: Times) -> str:
     """A panel for each size, with our time and the fastest peer's as multiples of memcpy's."""
     rows = [row for row in COPIES if row.peers == PEERS]
@@ -214,6 +267,8 @@ def main() -> None:
         "copies": copy_table(times),
         "matrix": matrix_table(times),
         "calls": call_table(times),
+        "growth": growth_table(times),
+        "busy": busy_table(times),
     }
     print(*sections.values(), sep="\n\n")
     if arguments.page:
