@@ -1,19 +1,14 @@
 """Runs clang-tidy on each C++ source as a cached action: `bazel build --config=tidy //...`."""
 
+load(":compiler_flags.bzl", "compiler_flags")
+
 def _check(ctx, source, context):
     stamp = ctx.actions.declare_file("%s.%s.tidy" % (ctx.label.name, source.short_path.replace("/", "_")))
     args = ctx.actions.args()
     args.add_all([stamp, "--quiet", "--config-file=" + ctx.file._config.path, source, "--"])
-    args.add("-std=c11" if source.extension == "c" else "-std=c++20")
-    args.add_all([flag for flag in ctx.rule.attr.copts if flag.startswith(("-D", "-I", "-m", "-fno-access-control", "-Wno-invalid"))])
-    args.add_all(context.defines, format_each = "-D%s")
-    args.add_all(ctx.rule.attr.local_defines, format_each = "-D%s")
-    args.add_all(context.includes, format_each = "-I%s")
-    args.add_all(context.quote_includes, before_each = "-iquote")
-    args.add_all(context.system_includes, before_each = "-isystem")
     ctx.actions.run_shell(
         command = 'stamp=$1; shift; clang-tidy-19 "$@" >"$stamp" 2>&1 || { cat "$stamp"; exit 1; }',
-        arguments = [args],
+        arguments = [args, compiler_flags(ctx, source, context)],
         inputs = depset([source, ctx.file._config], transitive = [context.headers]),
         outputs = [stamp],
         mnemonic = "ClangTidy",

@@ -4,13 +4,15 @@ That makes a build, and clang-tidy, about four times faster. In return, the file
 not define the same name in their unnamed namespaces.
 """
 
+JoinedInfo = provider("What a joined file includes.", fields = ["sources"])
+
 def _joined_impl(ctx):
     out = ctx.actions.declare_file(ctx.label.name + ".cc")
 
     # From the repository's root, which is on the include path in any workspace.
     paths = [file.owner.package + "/" + file.owner.name for file in ctx.files.srcs]
     ctx.actions.write(out, "".join(['#include "%s"\n' % path.lstrip("/") for path in paths]))
-    return [DefaultInfo(files = depset([out]))]
+    return [DefaultInfo(files = depset([out])), JoinedInfo(sources = ctx.files.srcs)]
 
 _joined = rule(implementation = _joined_impl, attrs = {"srcs": attr.label_list(allow_files = True)})
 
