@@ -4,6 +4,7 @@
 
 #include "core/base/text.h"
 #include "core/buffer/buffer_state.h"
+#include "core/convert/plan/plan.h"
 #include "core/plugin/backend_registry.h"
 #include "core/types/view_geometry.h"
 
@@ -139,21 +140,21 @@ void TensorBuffer::fill_with(DType dtype, const void* value, const std::optional
   if (axis)
     quantization = Quantization::affine(quantization.scales(), quantization.zero_points(), 0);
   const std::int64_t count = axis ? to.desc.get_shape()[*axis] : 1;
-  const TensorDesc stored =
-      TensorDesc("the value", {count}, to.desc.get_dtype()).with_quantization(quantization);
-  const auto converted = BufferState::make_buffer(
-      Placement::allocate(stored, detail::host_device(), MemoryKind::host));
-  copy_tensor_buffer(wrap_host(repeated({"the value", {count}, dtype}, {}), value).get(),
-                     converted.get());
+  const TensorDesc given = repeated({"the value", {count}, dtype}, std::nullopt);
+  Placement converted = Placement::allocate(
+      TensorDesc("the value", {count}, to.desc.get_dtype()).with_quantization(quantization),
+      detail::host_device(), MemoryKind::host);
+  auto* const bytes = static_cast<std::uint8_t*>(converted.memory().record().host);
+  convert::Plan(given, converted.desc, {}).run(value, bytes);
 
   // Every backend can set bytes by itself, with nothing to upload.
-  const auto [address, size] = converted->data();
-  if (const auto byte = only_byte(to, {reinterpret_cast<const std::uint8_t*>(address), size})) {
+  if (const auto byte = only_byte(to, {bytes, converted.geometry().data_size})) {
     return fill_bytes(*byte, stream);
   }
-  const TensorDesc source =
-      to.desc.with_strides({}).with_format(Format::linear).with_name("the value");
-  copy_tensor_buffer(converted->view(repeated(source, axis)).get(), this, {}, stream);
+  converted.desc = repeated(TensorDesc("the value", to.desc.get_shape(), to.desc.get_dtype())
+                                .with_quantization(to.desc.get_quantization()),
+                            axis);
+  copy_tensor_buffer(BufferState::make_buffer(std::move(converted)).get(), this, {}, stream);
 }
 
 }  // namespace tbuf

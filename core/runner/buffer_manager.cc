@@ -110,7 +110,10 @@ struct BufferManager::State {
     try {
       const std::vector<TensorDesc> described = graph->describe_outputs(given);
       for (std::size_t i = 0; i < descs.size(); ++i) {
-        descs[i] = described[i].with_attr("device", descs[i].get_attr<std::string>("device"));
+        const TensorDesc& now = outputs.bindings()[i].desc;
+        descs[i] = now == described[i]
+                       ? now
+                       : described[i].with_attr("device", descs[i].get_attr<std::string>("device"));
       }
     } catch (const Error& error) {
       if (dynamic_inputs == 1) throw;

@@ -33,10 +33,8 @@ bool is_alike(const TensorDesc& given, const TensorDesc& wanted) {
 }
 
 /// Ops see the runner's labels, whatever a buffer says or leaves unsaid.
-TensorDesc labelled_like(TensorDesc given, const TensorDesc& model) {
-  if (given.get_layout() != model.get_layout()) given = given.with_layout(model.get_layout());
-  if (given.get_quantization() == model.get_quantization()) return given;
-  return given.with_quantization(model.get_quantization());
+TensorDesc labelled_like(const TensorDesc& given, const TensorDesc& model) {
+  return given.with_layout(model.get_layout()).with_quantization(model.get_quantization());
 }
 
 [[noreturn]] void refuse_buffer(const char* role, const TensorDesc& given,
@@ -109,14 +107,18 @@ void IoBinding::Side::require_count(std::size_t count) const {
        describe_all(descs));
 }
 
-std::vector<TensorDesc> IoBinding::describe_outputs(const std::vector<TensorDesc>& inputs) const {
-  inputs_.require_count(inputs.size());
+std::vector<TensorDesc> IoBinding::ask_ops(const std::vector<TensorDesc>& inputs) const {
   std::vector<TensorDesc> dense;
   dense.reserve(inputs.size());
   for (const TensorDesc& input : inputs) {
     dense.push_back(checked_input(input, *inputs_.descs[dense.size()]).with_strides({}));
   }
-  std::vector<TensorDesc> outputs = graph_.describe_outputs(dense);
+  return graph_.describe_outputs(dense);
+}
+
+std::vector<TensorDesc> IoBinding::describe_outputs(const std::vector<TensorDesc>& inputs) const {
+  inputs_.require_count(inputs.size());
+  std::vector<TensorDesc> outputs = ask_ops(inputs);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     outputs[i] = on_device(outputs[i], outputs_.entries[i].device);
   }
@@ -191,17 +193,18 @@ void IoBinding::resize_own_outputs(const Entry* changed, const TensorDesc* desc)
   }
   std::vector<TensorDesc> outputs;
   try {
-    outputs = describe_outputs(inputs);
+    outputs = ask_ops(inputs);
   } catch (const Error& error) {
     // Inputs that must agree are set one by one. A job refuses them if they still do not.
     if (inputs.size() == 1 || error.code() != ErrorCode::invalid_argument) throw;
   }
-  std::vector<Placement> rooms;
-  rooms.reserve(outputs.size());
-  for (const TensorDesc& output : outputs)
-    rooms.push_back(outputs_.entries[rooms.size()].room_for(output));
-  for (std::size_t i = 0; i < rooms.size(); ++i)
-    outputs_.entries[i].own.move_to(std::move(rooms[i]));
+  std::vector<std::pair<ResizableBuffer*, Placement>> moves;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const Entry& output = outputs_.entries[i];
+    if (output.own.get() != nullptr && *output.own.get()->get_tensor() == outputs[i]) continue;
+    moves.emplace_back(&output.own, output.room_for(outputs[i]));
+  }
+  for (auto& [own, room] : moves) own->move_to(std::move(room));
 }
 
 // ---- One job ----

@@ -79,6 +79,7 @@ class IoBinding {
     const std::vector<TensorBuffer*>& allocate_own_buffers();
   };
 
+  std::vector<TensorDesc> ask_ops(const std::vector<TensorDesc>& inputs) const;
   void resize_own_outputs(const Entry* changed, const TensorDesc* desc);
   void end_shape_round();
   void bind_input(Entry& input, TensorBuffer* buffer, Placement& bound);

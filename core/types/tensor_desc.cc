@@ -146,6 +146,7 @@ std::size_t TensorDesc::get_storage_size() const {
 }
 
 TensorDesc TensorDesc::with_name(std::string name) const {
+  if (name == state_->name) return *this;
   State state = *state_;
   state.name = std::move(name);
   return TensorDesc(std::move(state));
@@ -167,6 +168,7 @@ TensorDesc TensorDesc::with_dtype(DType dtype) const {
 }
 
 TensorDesc TensorDesc::with_layout(std::string_view layout) const {
+  if (layout == state_->layout) return *this;
   State state = *state_;
   state.layout = trim(layout);
   for (char& label : state.layout) {
@@ -176,19 +178,21 @@ TensorDesc TensorDesc::with_layout(std::string_view layout) const {
 }
 
 TensorDesc TensorDesc::with_quantization(Quantization quantization) const {
+  if (quantization == state_->quantization) return *this;
   State state = *state_;
   state.quantization = std::move(quantization);
   return TensorDesc(std::move(state));
 }
 
 TensorDesc TensorDesc::with_format(Format format) const {
+  if (format == state_->format) return *this;
   State state = *state_;
   state.format = format;
   return TensorDesc(std::move(state));
 }
 
 TensorDesc TensorDesc::with_strides(std::vector<std::int64_t> strides) const {
-  if (strides.empty() && is_dense()) return *this;
+  if (strides == state_->given_strides) return *this;
   State state = *state_;
   state.given_strides = std::move(strides);
   return TensorDesc(std::move(state));

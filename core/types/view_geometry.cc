@@ -18,12 +18,11 @@ TensorDesc with_axes(const TensorDesc& model, Extents shape, Extents strides,
   TensorDesc desc = model;
   if (desc.get_quantization().axis()) desc = desc.with_quantization({});
   if (desc.get_layout() != layout) desc = desc.with_layout("");
-  if (!strides.empty() && desc.get_format() != Format::linear)
-    desc = desc.with_format(Format::linear);
-  desc = desc.with_shape(std::move(shape)).with_strides(std::move(strides));
-  if (desc.get_layout() != layout) desc = desc.with_layout(layout);
-  return desc.get_quantization() == quantization ? desc
-                                                 : desc.with_quantization(std::move(quantization));
+  if (!strides.empty()) desc = desc.with_format(Format::linear);
+  return desc.with_shape(std::move(shape))
+      .with_strides(std::move(strides))
+      .with_layout(layout)
+      .with_quantization(std::move(quantization));
 }
 
 /// Gives each of `count` indices of `axis` the scale that `old_index_of` picks from `old`.
