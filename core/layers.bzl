@@ -6,6 +6,10 @@ LAYERS = [
     "base",
     "types",
     "convert",
+    "plugin",
+    "diagnostics",
+    "memory",
+    "stream",
     "device",
     "copy",
     "buffer",
@@ -19,9 +23,9 @@ LAYERS = [
 def layer_visibility():
     """Who may depend on the current folder's code."""
     above = LAYERS[LAYERS.index(native.package_name().split("/")[1]) + 1:]
-    return ["//core/%s:__pkg__" % layer for layer in above] + ["//:__pkg__", "//core:__pkg__", "//tests:__subpackages__"]
+    return ["//core/%s:__pkg__" % layer for layer in above] + ["//:__pkg__", "//tests:__subpackages__"]
 
-def core_layer(name, below, exclude = [], deps = [], **kwargs):
+def core_layer(name, below, exclude = [], deps = [], also_visible_to = [], **kwargs):
     """Declares the library of a folder of core/.
 
     Args:
@@ -29,6 +33,7 @@ def core_layer(name, below, exclude = [], deps = [], **kwargs):
       below: the folders of core/ that it uses.
       exclude: sources that another target builds.
       deps: its other dependencies.
+      also_visible_to: packages that may use it, beside the folders after it.
       **kwargs: passed to the library.
     """
     tbuf_library(
@@ -37,6 +42,6 @@ def core_layer(name, below, exclude = [], deps = [], **kwargs):
         hdrs = native.glob(["**/*.h"], exclude = exclude),
         deps = ["//include:api"] + ["//core/" + layer for layer in below] + deps,
         alwayslink = True,
-        visibility = layer_visibility(),
+        visibility = layer_visibility() + also_visible_to,
         **kwargs
     )

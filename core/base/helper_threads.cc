@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <mutex>
 
+#include "core/base/cancellation.h"
 #include "core/base/text.h"
 
 namespace tbuf::convert {
@@ -119,6 +120,7 @@ int configured_threads() {
 }
 
 void run_together(int threads, void (*work)(void*) noexcept, void* context) {
+  const detail::NoCancellation no_cancellation;  // The helpers work on the caller's stack.
   workers().run(threads - 1, work, context);
 }
 

@@ -2,30 +2,45 @@
 
 #include "core/base/text.h"
 #include "core/buffer/buffer_state.h"
+#include "core/buffer/holders.h"
 #include "core/copy/byte_transfer.h"
 #include "core/copy/copy_router.h"
+#include "core/stream/host_access.h"
 
 namespace tbuf {
 namespace detail {
 namespace {
 
-/// The range as one span whose host pointer suits elements of this size, if there is one.
+/// Returns the range as one run whose host pointer suits elements of this size, if it is one.
 std::optional<Span> usable_in_place(const Placement& placement, std::uint64_t offset,
                                     std::uint64_t size, std::size_t element_size) {
-  const Geometry& layout = placement.geometry();
-  if (!layout.dense && (layout.bits < 8 || size > layout.bytes(layout.run_elements))) {
-    return std::nullopt;
-  }
   std::optional<Span> only;
-  placement.for_each_run(offset, size, [&](const Span& run) {
+  const auto consider = [&](const Span& run) {
     const bool reachable = run.memory->is_plain() || run.memory->is_shared_and_cached();
-    if (run.size == size && reachable &&
+    if (!run.region && run.size == size && reachable &&
         reinterpret_cast<std::uintptr_t>(run.host()) % element_size == 0) {
       only = run;
     }
-  });
+  };
+  if (placement.is_dense()) {
+    placement.for_each_run(offset, size, consider);
+  } else if (placement.geometry().bits >= 8) {
+    placement.for_each_block(offset, size, [&](const Elements& block, std::uint64_t) {
+      if (const std::optional<Span> rows = block.as_rows()) consider(*rows);
+    });
+  }
   return only;
 }
+
+/// Counts as a holder of the memory while it lives.
+struct HeldPlacement : Placement {
+  explicit HeldPlacement(Placement placement) : Placement(std::move(placement)) {
+    add_holder(*this);
+  }
+  HeldPlacement(const HeldPlacement&) = delete;
+  HeldPlacement& operator=(const HeldPlacement&) = delete;
+  ~HeldPlacement() { remove_holder(*this, false); }
+};
 
 }  // namespace
 
@@ -35,7 +50,7 @@ struct Scope::State {
         std::size_t element_size)
       : placement(std::move(tensor)), offset(first_byte), writes((flags & TBUF_SPAN_WRITE) != 0) {
     if (size == 0) return;
-    placement.await(offset, size, flags);
+    await(placement, offset, size, flags);
     if (const auto span = usable_in_place(placement, offset, size, element_size)) {
       in_place = span->with(flags);
       bytes = {begin_host_access(*in_place, {}), size};
@@ -46,18 +61,18 @@ struct Scope::State {
     began_blank = (flags & TBUF_SPAN_READ) == 0;
     if (!began_blank) {
       // A caller may modify some of a new buffer, so bytes that nothing wrote are no fault then.
-      load_range(placement, offset, bytes, {}, writes ? TBUF_SPAN_SPARSE : 0);
+      copy_to_host(placement, offset, bytes, {}, writes ? TBUF_SPAN_SPARSE : 0);
     }
   }
 
   void flush() const {
     if (bytes.empty()) return;
-    if (writes) placement.await(offset, bytes.size(), TBUF_SPAN_WRITE);
+    if (writes) await(placement, offset, bytes.size(), TBUF_SPAN_WRITE);
     if (in_place) return end_host_access(*in_place, {});
-    if (writes) store_range(placement, offset, bytes, {});
+    if (writes) copy_from_host(placement, offset, bytes, {});
   }
 
-  Placement placement;
+  HeldPlacement placement;
   std::uint64_t offset;
   bool writes;
   std::optional<Span> in_place;
@@ -114,13 +129,17 @@ detail::Scope TensorBuffer::open(detail::Intent intent, std::optional<DType> dty
   if (count == npos) count = total - std::min(first, total);
   detail::check_range(desc, "access", first, count, total, dtype ? "elements" : "bytes");
 
+  std::uint64_t offset = first * element_size;
+  const std::uint64_t size = count * element_size;
+  std::optional<detail::Placement> items = items_holding(placement, offset, size);
+  if (!items) items = placement;
   std::uint32_t flags = intent == detail::Intent::write ? 0 : TBUF_SPAN_READ;
   if (intent != detail::Intent::read) {
-    placement.require_writable();
+    items->require_writable();
     flags |= TBUF_SPAN_WRITE;
   }
-  return detail::Scope(std::make_unique<detail::Scope::State>(
-      placement, flags, first * element_size, count * element_size, element_size));
+  return detail::Scope(
+      std::make_unique<detail::Scope::State>(std::move(*items), flags, offset, size, element_size));
 }
 
 }  // namespace tbuf

@@ -1,7 +1,8 @@
 #include "core/buffer/buffer_state.h"
 
 #include "core/base/text.h"
-#include "core/stream/dependency_tracker.h"
+#include "core/buffer/holders.h"
+#include "core/stream/completion.h"
 
 namespace tbuf::detail {
 
@@ -9,42 +10,39 @@ namespace tbuf::detail {
 class BufferState::OwnBuffer final : private BufferState, public TensorBuffer {
  public:
   explicit OwnBuffer(Placement where)
-      : BufferState{std::move(where)}, TensorBuffer(static_cast<BufferState&>(*this)) {
-    for (const Piece& piece : placement.pieces) {
-      if (piece.memory->is_borrowed() && piece.memory->add_borrower()) is_first_borrower_ = true;
-    }
-  }
+      : BufferState(std::move(where)),
+        TensorBuffer(static_cast<BufferState&>(*this)),
+        is_first_holder_(add_holder(placement_)) {}
 
-  // A view leaves the waiting to the buffer that it came from, while that lives.
-  ~OwnBuffer() override {
-    for (const auto& [memory, offset] : placement.pieces) {
-      if (!memory->is_borrowed() || !(memory->remove_borrower() || is_first_borrower_)) continue;
-      timeline::await_quietly({memory.get(), 0, memory->record().size, "", 0, TBUF_SPAN_WRITE});
-    }
-  }
+  ~OwnBuffer() override { remove_holder(placement_, is_first_holder_); }
 
  private:
   ItemAddress locate_item(std::size_t) override { return {}; }  // Its placement already says.
 
-  bool is_first_borrower_ = false;
+  const bool is_first_holder_;
 };
 
 std::unique_ptr<TensorBuffer> BufferState::make_buffer(Placement placement) {
   return std::make_unique<OwnBuffer>(std::move(placement));
 }
 
-void BufferState::await_size() const {
-  sizing_job->wait();
-  timeline::observe(*sizing_job);
-  const auto is_the_job = [this](const Work& work) { return &work == sizing_job.get(); };
-  if (const auto error = timeline::take_error(is_the_job)) std::rethrow_exception(error);
+void BufferState::move_to(Placement placement) {
+  add_holder(placement);
+  remove_holder(std::exchange(placement_, std::move(placement)), false);
 }
 
 const Placement& BufferState::use(TensorBuffer* buffer, const char* role) {
   if (buffer == nullptr) fail(ErrorCode::invalid_argument, role, " is null");
-  if (of(*buffer).sizing_job) of(*buffer).await_size();
-  const Placement& placement = of(*buffer).located();
-  for (const Piece& piece : placement.pieces) piece.memory->raise_deferred();
+  BufferState& state = of(*buffer);
+  if (const WorkRef& job = state.sizing_job_) {
+    require_threads(*job->backlog);
+    wait_on_host_quietly(job);
+    if (const std::exception_ptr error = take_unreported_error(*job)) std::rethrow_exception(error);
+  }
+  const Placement& placement = state.located();
+  if (Memory::any_has_deferred()) [[unlikely]] {
+    for (const Piece& piece : placement.pieces) piece.memory->raise_deferred();
+  }
   return placement;
 }
 
@@ -54,6 +52,16 @@ void check_range(const TensorDesc& desc, const char* action, std::uint64_t first
     fail(ErrorCode::out_of_range, "cannot ", action, " ", count, " ", unit, " at offset ", first,
          ": tensor ", desc.to_string(), " has ", total, " ", unit);
   }
+}
+
+std::optional<Placement> items_holding(const Placement& tensor, std::uint64_t& offset,
+                                       std::uint64_t size) {
+  if (!tensor.lies_apart() || size == 0) return std::nullopt;
+  const std::uint64_t item_size = tensor.geometry().dense_item_size();
+  if (item_size == 0 || size == tensor.geometry().data_size) return std::nullopt;
+  const std::uint64_t first = offset / item_size;
+  offset -= first * item_size;
+  return tensor.slice(first, (offset + size - 1) / item_size + 1);
 }
 
 }  // namespace tbuf::detail

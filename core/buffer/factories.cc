@@ -1,7 +1,8 @@
 // The ways to make a TensorBuffer.
 #include "core/base/text.h"
 #include "core/buffer/buffer_state.h"
-#include "core/plugin/backend_registry.h"
+#include "core/device/open_devices.h"
+#include "core/stream/host_access.h"
 #include "core/stream/queue.h"
 
 namespace tbuf {
@@ -93,7 +94,7 @@ Placement view_of_items(const Placement& parent, const TensorDesc& desc, std::si
   const std::size_t first = size == 0 ? 0 : offset / item_size;
   const std::size_t within = size == 0 ? 0 : offset % item_size;
   if (within + size <= item_size) {
-    return {desc, {Piece{parent.pieces[first].memory, parent.pieces[first].offset + within}}};
+    return parent.part(desc, {{parent.pieces[first].memory, parent.pieces[first].offset + within}});
   }
   const detail::Geometry& layout = detail::Geometry::of(desc);
   if (within != 0 || layout.item_stride * layout.bits != item_size * 8 || layout.self_overlapping ||
@@ -113,7 +114,9 @@ std::unique_ptr<TensorBuffer> TensorBuffer::create(const TensorDesc& desc, const
 }
 
 std::unique_ptr<TensorBuffer> TensorBuffer::create(const TensorDesc& desc, const Stream& stream) {
-  return BufferState::make_buffer({desc, {Piece{Internals::of(stream).allocate(desc)}}});
+  const detail::Queue& queue = Internals::of(stream);
+  return BufferState::make_buffer(
+      Placement::allocate(desc, queue.device(), MemoryKind::device, queue.order()));
 }
 
 std::unique_ptr<TensorBuffer> TensorBuffer::wrap_host(const TensorDesc& desc, void* data,
@@ -181,7 +184,7 @@ std::unique_ptr<TensorBuffer> TensorBuffer::from_items(std::span<TensorBuffer* c
   }
   const TensorDesc joined = with_batch(first.desc, pieces.size());
   detail::require_whole_items(joined);
-  return BufferState::make_buffer({joined, std::move(pieces)});
+  return BufferState::make_buffer(first.part(joined, std::move(pieces)));
 }
 
 std::unique_ptr<TensorBuffer> TensorBuffer::import_memory(const TensorDesc& desc,
@@ -215,7 +218,11 @@ MemoryHandle TensorBuffer::export_memory(MemoryHandle::Type type) {
   }
   tbuf_handle handle{sizeof handle, placement.name(), static_cast<tbuf_handle_type>(type)};
   device.call<&tbuf_backend::export_memory>(placement.name(), &memory.record(), &handle);
-  if (type != MemoryHandle::Type::native) memory.mark_exported();
+  if (type != MemoryHandle::Type::native && memory.note_export(handle) &&
+      memory.has_queued_uses()) {
+    // An import could not tell that this work is on its bytes.
+    await_quietly(detail::Footprint(detail::Span::whole(memory, TBUF_SPAN_WRITE)));
+  }
   return {type, handle.value, handle.offset + placement.pieces[0].offset};
 }
 
@@ -226,8 +233,7 @@ std::unique_ptr<TensorBuffer> TensorBuffer::view(const TensorDesc& desc, std::si
   Placement part =
       parent.lies_apart()
           ? view_of_items(parent, desc, byte_offset)
-          : Placement{desc,
-                      {Piece{parent.pieces[0].memory, parent.pieces[0].offset + byte_offset}}};
+          : parent.part(desc, {{parent.pieces[0].memory, parent.pieces[0].offset + byte_offset}});
   for (const Piece& piece : part.pieces) {
     if (piece.memory->is_plain()) continue;
     check_alignment(desc, "the view's address", piece.memory->record().address + piece.offset);

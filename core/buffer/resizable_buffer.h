@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "core/memory/placement.h"
+#include "core/stream/work.h"
 #include "tbuf/buffer/tensor_buffer.h"
 
 namespace tbuf::detail {

@@ -1,12 +1,14 @@
 // Lets the library treat a user's subclass of TensorBuffer as it does any memory.
 #include "core/base/text.h"
 #include "core/buffer/buffer_state.h"
-#include "core/plugin/backend_registry.h"
 
 namespace tbuf {
 namespace {
 
 using location_t = TensorBuffer::location_t;
+
+/// A subclass does not say how far its syncs reach, so the library assumes the most that is in use.
+constexpr std::uint64_t widest_cache_line = 128;
 
 [[noreturn]] void refuse_missing(const TensorBuffer& buffer, const char* member) {
   fail(ErrorCode::unsupported, "tensor ", quote(buffer.get_tensor()->get_name()), " is ",
@@ -23,7 +25,7 @@ detail::BufferState& make_state(TensorBuffer& buffer, const TensorDesc& desc, lo
   }
   using Subclass = detail::BufferState::Subclass;
   std::unique_ptr<Subclass> subclass(new Subclass{buffer, location, space});
-  return *new detail::BufferState{{desc, {}}, std::move(subclass)};
+  return *new detail::BufferState({desc, {}}, std::move(subclass));
 }
 
 }  // namespace
@@ -42,7 +44,7 @@ class BufferState::SubclassMemory final : public Memory {
         first_item_(first_item),
         item_size_(item_size) {
     describe(static_cast<MemoryKind>(std::min(owner.location, location_t::DEVICE_0)), address.host,
-             address.device);
+             address.device, widest_cache_line);
   }
 
   std::uint32_t ordinal() const override { return ordinal_; }
@@ -55,9 +57,6 @@ class BufferState::SubclassMemory final : public Memory {
       (buffer_.*member)(item, offset, size);
     });
   }
-
-  // Its cache lines are unknown, so this assumes the widest that is in use.
-  void prepare_write(const Span& span) override { fetch_edges(span, 128); }
 
   void read(const Span& from, void* to, const ExecutionContext& context) override {
     for_each_item(from, context, [&](auto item, auto offset, auto size, auto done) {
@@ -91,17 +90,17 @@ class BufferState::SubclassMemory final : public Memory {
 };
 
 void BufferState::locate_subclass() {
-  const Geometry& layout = placement.geometry();
+  const Geometry& layout = placement_.geometry();
   const std::size_t count = layout.data_size == 0 ? 0 : layout.batch;
   const std::size_t item_size = count == 0 ? 0 : layout.data_size / count;
-  const bool needs_pointer = subclass->location < location_t::DEVICE_0;
+  const bool needs_pointer = subclass_->location < location_t::DEVICE_0;
 
   std::vector<TensorBuffer::ItemAddress> items;
   bool adjacent = true;
   for (std::size_t i = 0; i < count; ++i) {
-    const auto& item = items.emplace_back(subclass->buffer.locate_item(i));
+    const auto& item = items.emplace_back(subclass_->buffer.locate_item(i));
     if (needs_pointer && item.host == nullptr) {
-      fail(ErrorCode::invalid_argument, "tensor ", quote(placement.name()), ": locate_item(", i,
+      fail(ErrorCode::invalid_argument, "tensor ", quote(placement_.name()), ": locate_item(", i,
            ") gave no host pointer");
     }
     const auto follows = [&](std::uint64_t address, std::uint64_t first) {
@@ -115,10 +114,10 @@ void BufferState::locate_subclass() {
   if (adjacent) items.resize(1);
   Placement::Pieces pieces;
   for (std::size_t i = 0; i < items.size(); ++i) {
-    pieces.push_back({std::make_shared<SubclassMemory>(*subclass, i, item_size,
+    pieces.push_back({std::make_shared<SubclassMemory>(*subclass_, i, item_size,
                                                        adjacent ? count : 1, items[i])});
   }
-  placement.pieces = std::move(pieces);
+  placement_.pieces = std::move(pieces);
 }
 
 }  // namespace detail
@@ -127,7 +126,7 @@ TensorBuffer::TensorBuffer(const TensorDesc& desc, location_t location, AddressS
     : state_(make_state(*this, desc, location, space)) {}
 
 TensorBuffer::~TensorBuffer() {
-  if (state_.subclass) delete &state_;
+  if (state_.subclass() != nullptr) delete &state_;
 }
 
 void TensorBuffer::invalidate_item(std::size_t, std::size_t, std::size_t) {

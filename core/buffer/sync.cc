@@ -1,5 +1,7 @@
 // The syncs that users of data() make by hand.
 #include "core/buffer/buffer_state.h"
+#include "core/copy/backend_calls.h"
+#include "core/stream/host_access.h"
 
 namespace tbuf {
 namespace {
@@ -8,33 +10,20 @@ using detail::BufferState;
 using detail::Placement;
 using detail::Span;
 
-/// Whether one sync may cover both runs: it touches no granule that theirs would not.
-bool can_merge(const Span& run, const Span& next) {
-  if (run.memory != next.memory || next.offset < run.offset + run.size ||
-      !run.memory->is_on_device() || run.memory->has_flag(TBUF_MEMORY_MIRRORED)) {
-    return false;
-  }
-  return next.offset - (run.offset + run.size) < run.memory->device()->info().sync_granularity;
-}
-
+/// A sync by hand takes no gaps along, since the host's side of those may be stale or dirty.
 void sync_range(const Placement& placement, std::uint64_t offset, std::uint64_t size,
                 tbuf_direction direction) {
-  placement.await(offset, size, direction == TBUF_TO_HOST ? TBUF_SPAN_READ : TBUF_SPAN_WRITE);
-  if (placement.memory().kind() != MemoryKind::shared) return;
-  const auto sync = [direction](const Span& span) { span.memory->sync(span, direction, {}); };
-  if (size == placement.geometry().data_size && !placement.has_gaps()) {
-    return placement.for_each_extent(sync);
-  }
-  std::optional<Span> pending;
-  placement.for_each_run(offset, size, [&](const Span& run) {
-    if (pending && placement.has_gaps() && can_merge(*pending, run)) {
-      pending = pending->part(0, run.offset + run.size - pending->offset).with(TBUF_SPAN_SPARSE);
-      return;
+  const auto sync = [direction](const Span& span) {
+    if (!detail::nothing_to_await()) {
+      await(detail::Footprint(
+          span.with(direction == TBUF_TO_HOST ? TBUF_SPAN_READ : TBUF_SPAN_WRITE)));
     }
-    if (pending) sync(*pending);
-    pending = run;
+    if (span.memory->kind() == MemoryKind::shared) detail::backend::sync(span, direction, {});
+  };
+  if (placement.is_dense()) return placement.for_each_run(offset, size, sync);
+  placement.for_each_block(offset, size, [&](const detail::Elements& block, std::uint64_t) {
+    block.for_each_exact_span(sync);
   });
-  if (pending) sync(*pending);
 }
 
 void sync_as_vart(const Placement& placement, std::uint64_t offset, std::uint64_t size,
@@ -68,6 +57,15 @@ void TensorBuffer::sync_for_read(std::uint64_t offset, std::size_t size) {
 
 void TensorBuffer::sync_for_write(std::uint64_t offset, std::size_t size) {
   sync_as_vart(BufferState::use(this), offset, size, TBUF_TO_DEVICE);
+}
+
+std::size_t TensorBuffer::sync_granularity() const {
+  std::uint64_t widest = 1;
+  for (const detail::Piece& piece : state_.located().pieces) {
+    if (piece.memory->kind() != MemoryKind::shared) continue;
+    widest = std::max(widest, piece.memory->record().sync_granularity);
+  }
+  return std::min<std::uint64_t>(widest, SIZE_MAX);
 }
 
 }  // namespace tbuf

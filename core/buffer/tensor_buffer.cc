@@ -3,7 +3,6 @@
 
 #include "core/base/text.h"
 #include "core/buffer/buffer_state.h"
-#include "core/plugin/backend_registry.h"
 
 namespace tbuf {
 namespace {
@@ -93,16 +92,16 @@ struct Position {
 
 }  // namespace
 
-const TensorDesc* TensorBuffer::get_tensor() const { return &state_.placement.desc; }
+const TensorDesc* TensorBuffer::get_tensor() const { return &state_.desc(); }
 
 Device TensorBuffer::get_device() const {
-  return detail::Internals::handle(state_.subclass ? detail::host_device()
-                                                   : state_.placement.memory().device());
+  return detail::Internals::handle(
+      state_.subclass() != nullptr ? detail::host_device() : state_.located().memory().device());
 }
 
 TensorBuffer::location_t TensorBuffer::get_location() const {
-  if (state_.subclass) return state_.subclass->location;
-  const Memory& memory = state_.placement.memory();
+  if (state_.subclass() != nullptr) return state_.subclass()->location;
+  const Memory& memory = state_.located().memory();
   if (memory.kind() == MemoryKind::host) return location_t::HOST_VIRT;
   if (memory.kind() == MemoryKind::shared) return location_t::HOST_PHY;
   return static_cast<location_t>(static_cast<std::uint32_t>(location_t::DEVICE_0) +
@@ -111,7 +110,8 @@ TensorBuffer::location_t TensorBuffer::get_location() const {
 
 AddressSpace TensorBuffer::get_address_space() const {
   if (get_location() == location_t::HOST_VIRT) return AddressSpace::none;
-  return state_.subclass ? state_.subclass->space : state_.placement.memory().address_space();
+  return state_.subclass() != nullptr ? state_.subclass()->space
+                                      : state_.located().memory().address_space();
 }
 
 bool TensorBuffer::is_cached() const {
@@ -130,7 +130,7 @@ bool TensorBuffer::is_contiguous() const { return !state_.located().lies_apart()
 
 std::string TensorBuffer::to_string() const {
   return concat("TensorBuffer{", get_tensor()->to_string(), ", ", to_string(get_location()),
-                state_.subclass ? "" : " on " + get_device().uri(), "}");
+                state_.subclass() != nullptr ? "" : " on " + get_device().uri(), "}");
 }
 
 std::string TensorBuffer::to_string(location_t location) {

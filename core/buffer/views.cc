@@ -5,7 +5,6 @@
 #include "core/base/text.h"
 #include "core/buffer/buffer_state.h"
 #include "core/convert/plan/plan.h"
-#include "core/plugin/backend_registry.h"
 #include "core/types/view_geometry.h"
 
 namespace tbuf {
@@ -26,7 +25,8 @@ std::int64_t spanned_elements(const TensorDesc& desc, std::size_t first_axis) {
 }
 
 /// Items that lie apart are described as if they followed each other, as `from_items` has them.
-std::unique_ptr<TensorBuffer> make_view(TensorDesc desc, Placement::Pieces pieces) {
+std::unique_ptr<TensorBuffer> make_view(const Placement& parent, TensorDesc desc,
+                                        Placement::Pieces pieces) {
   if (desc.get_element_num() == 0) pieces.resize(1);
   if (pieces.size() > 1 && !desc.is_dense()) {
     const Geometry& layout = Geometry::of(desc);
@@ -35,26 +35,7 @@ std::unique_ptr<TensorBuffer> make_view(TensorDesc desc, Placement::Pieces piece
         static_cast<std::int64_t>(layout.bytes(spanned_elements(desc, 1)) * 8 / layout.bits);
     desc = desc.with_strides(std::move(strides));
   }
-  return BufferState::make_buffer({desc, std::move(pieces)});
-}
-
-/// A 4-bit tensor with no gaps owns the spare half of its last byte, and copies set that to zero.
-/// So such a slice may end inside a byte only where its parent does.
-void require_whole_bytes(const Placement& parent, const detail::SliceGeometry& slice,
-                         bool takes_last) {
-  if (parent.geometry().bits != 4) return;
-  const auto owns_half_byte = [](const TensorDesc& desc) {
-    const std::int64_t count = static_cast<std::int64_t>(desc.get_element_num());
-    return count % 2 == 1 && desc.get_format() == Format::linear &&
-           spanned_elements(desc, 0) == count;
-  };
-  const bool begins_inside = slice.first_element % 2 != 0;
-  const bool ends_inside = owns_half_byte(slice.desc) && !parent.memory().is_read_only() &&
-                           !(owns_half_byte(parent.desc) && takes_last);
-  if (!begins_inside && !ends_inside) return;
-  detail::refuse_view("slice", parent.desc,
-                      concat("the slice would ", begins_inside ? "begin" : "end",
-                             " inside a byte; slice at even elements, or convert to 8 bits first"));
+  return BufferState::make_buffer(parent.part(desc, std::move(pieces)));
 }
 
 void require_same_items(const char* action, const Placement& parent, bool are_same) {
@@ -90,12 +71,15 @@ std::unique_ptr<TensorBuffer> TensorBuffer::slice(int axis, std::int64_t begin, 
   const detail::AxisRange range(parent.desc, axis, begin, end, step);
   detail::SliceGeometry slice = detail::sliced(parent.desc, range);
   const Geometry& layout = Geometry::of(slice.desc);
-  if (layout.element_num == 0) return make_view(slice.desc, {parent.pieces[0]});
+  if (layout.element_num == 0) return make_view(parent, slice.desc, {parent.pieces[0]});
 
   const bool picks_pieces = parent.lies_apart() && range.axis == 0;
   if (picks_pieces) slice.first_element = 0;
-  require_whole_bytes(parent, slice,
-                      range.first + range.count == parent.desc.get_shape()[range.axis]);
+  if (layout.bits == 4 && slice.first_element % 2 != 0) {
+    detail::refuse_view("slice", parent.desc,
+                        "the slice would begin inside a byte; slice at even elements, or convert "
+                        "to 8 bits first");
+  }
 
   const bool lies_apart =
       parent.lies_apart() || std::cmp_not_equal(layout.item_stride, slice.item_stride);
@@ -108,7 +92,7 @@ std::unique_ptr<TensorBuffer> TensorBuffer::slice(int axis, std::int64_t begin, 
     piece.offset +=
         layout.bytes(slice.first_element + (parent.lies_apart() ? 0 : item * slice.item_stride));
   }
-  return make_view(slice.desc, std::move(pieces));
+  return make_view(parent, slice.desc, std::move(pieces));
 }
 
 std::unique_ptr<TensorBuffer> TensorBuffer::reshape(const std::vector<std::int64_t>& shape) {
@@ -117,7 +101,7 @@ std::unique_ptr<TensorBuffer> TensorBuffer::reshape(const std::vector<std::int64
   require_same_items(
       "reshape", parent,
       Geometry::of(desc).batch == parent.geometry().batch || desc.get_element_num() == 0);
-  return make_view(desc, parent.pieces);
+  return make_view(parent, desc, parent.pieces);
 }
 
 std::unique_ptr<TensorBuffer> TensorBuffer::transpose(const std::vector<int>& axes) {
@@ -126,7 +110,7 @@ std::unique_ptr<TensorBuffer> TensorBuffer::transpose(const std::vector<int>& ax
   const int rank = static_cast<int>(desc.get_shape().size());
   const bool keeps_first = axes.empty() ? rank <= 1 : axes[0] % rank == 0;
   require_same_items("transpose", parent, keeps_first || desc.get_element_num() == 0);
-  return make_view(desc, parent.pieces);
+  return make_view(parent, desc, parent.pieces);
 }
 
 void TensorBuffer::fill_with(DType dtype, const void* value, const std::optional<Stream>& stream) {

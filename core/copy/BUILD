@@ -4,6 +4,6 @@ core_layer(
     name = "copy",
     below = [
         "convert",
-        "device",
+        "memory",
     ],
 )

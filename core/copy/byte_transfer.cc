@@ -1,14 +1,13 @@
 #include "core/copy/byte_transfer.h"
 
+#include <algorithm>
 #include <cstring>
-
-#include "core/convert/execute.h"
-#include "core/plugin/backend_registry.h"
+#include <vector>
 
 namespace tbuf::detail {
 namespace {
 
-// Large enough to hide each call's cost, and small enough to stay in the cache.
+// This is large enough to hide each call's cost, and small enough to stay in the cache.
 constexpr std::uint64_t chunk_size = 4 << 20;
 
 bool can_map(const Memory& memory) {
@@ -25,22 +24,17 @@ bool is_mapped(const Memory& memory, const ExecutionContext& context) {
   return can_map(memory) && !uses_host_side(memory, context);
 }
 
-/// Has `body` fill the span through its host pointer, between the syncs that this needs.
+/// Has `body` read or fill the span through its host pointer, between the syncs that this needs.
 template <class Body>
-void overwrite(const Span& bytes, Body body) {
-  const Span span = bytes.with(TBUF_SPAN_WRITE);
+void on_host_side(const Span& bytes, std::uint32_t intent, Body body) {
+  if (bytes.memory->is_plain()) return body(bytes.host());
+  Span span = bytes;
+  span.flags = intent | (bytes.flags & TBUF_SPAN_SPARSE);
   body(begin_host_access(span, {}));
   end_host_access(span, {});
 }
 
-/// Has `body` read the span through its host pointer, once that is current.
-template <class Body>
-void inspect(const Span& bytes, Body body) {
-  const Span span = bytes.with(TBUF_SPAN_READ);
-  body(begin_host_access(span, {}));
-  end_host_access(span, {});
-}
-
+/// Calls `visit(offset, size)` for the parts in which a run goes through a small temporary.
 template <class Visit>
 void for_each_chunk(std::uint64_t size, Visit visit) {
   for (std::uint64_t done = 0; done < size; done += chunk_size) {
@@ -48,22 +42,23 @@ void for_each_chunk(std::uint64_t size, Visit visit) {
   }
 }
 
-bool copy_on_device(const Span& from, const Span& to, const ExecutionContext& context) {
-  DeviceState& source = *from.memory->device();
-  DeviceState& target = *to.memory->device();
-  if (!from.memory->is_on_device() || !to.memory->is_on_device() ||
-      &source.backend() != &target.backend() || target.backend().copy == nullptr) {
-    return false;
+/// Copies between two devices that cannot reach each other.
+void move_through_host(const Span& from, const Span& to, const ExecutionContext& blocking) {
+  const std::uint64_t size = from.byte_count();
+  const auto bounce =
+      std::make_unique_for_overwrite<std::byte[]>(from.region ? size : std::min(chunk_size, size));
+  const auto pass_on = [&](const Span& source, const Span& target) {
+    load(source, bounce.get(), packed_strides(source), blocking);
+    store(target, bounce.get(), packed_strides(target), blocking);
+  };
+  if (from.region) {
+    pass_on(from, to);
+  } else {
+    for_each_chunk(size, [&](std::uint64_t done, std::uint64_t count) {
+      pass_on(from.part(done, count), to.part(done, count));
+    });
   }
-  DeviceState& device = context.queues_on(source) && !context.queues_on(target) ? source : target;
-  const tbuf_span read = from.with(TBUF_SPAN_READ).for_device();
-  const tbuf_span written = to.with(TBUF_SPAN_WRITE).for_device();
-  if (!device.try_call<&tbuf_backend::copy>(to.name, &written, &read, context.stream_for(device))) {
-    return false;
-  }
-  device.counters.transfers.add(1);
-  refresh_host_copy(to, context);
-  return true;
+  to.memory->device()->count_staged(size);
 }
 
 }  // namespace
@@ -73,55 +68,53 @@ bool allows_host_access(const Memory& memory) {
 }
 
 std::byte* begin_host_access(const Span& span, const ExecutionContext& context) {
-  Memory& memory = *span.memory;
-  if (memory.is_plain()) return span.host();
-  if (is_mapped(memory, context)) {
-    const tbuf_span range = span.for_device();
-    void* pointer = nullptr;
-    memory.device()->call<&tbuf_backend::map>(span.name, &range, &pointer);
-    return static_cast<std::byte*>(pointer);
-  }
-  span.reads() ? memory.sync(span, TBUF_TO_HOST, {context.device_side})
-               : memory.prepare_write(span);
+  if (span.memory->is_plain()) return span.host();
+  if (is_mapped(*span.memory, context)) return backend::map(span);
+  span.reads() ? backend::sync(span, TBUF_TO_HOST, {context.device_side})
+               : backend::prepare_write(span);
   return span.host();
 }
 
 void end_host_access(const Span& span, const ExecutionContext& context) {
-  Memory& memory = *span.memory;
-  if (memory.is_plain()) return;
-  if (span.writes()) {
-    return is_mapped(memory, context) ? refresh_host_copy(span, context)
-                                      : memory.sync(span, TBUF_TO_DEVICE, {context.device_side});
+  if (span.memory->is_plain()) return;
+  if (is_mapped(*span.memory, context)) {
+    if (span.writes()) refresh_host_copy(span, context);
+  } else if (span.writes()) {
+    backend::sync(span, TBUF_TO_DEVICE, {context.device_side});
+  } else {
+    backend::finish_read(span);
   }
-  const auto finish_read = memory.device()->backend().finish_read;
-  if (finish_read == nullptr || !memory.is_on_device() || is_mapped(memory, context)) return;
-  const tbuf_span range = span.abi();
-  finish_read(memory.device()->handle(), &range);
 }
 
 void refresh_host_copy(const Span& written, const ExecutionContext& context) {
   if (!context.device_side && written.memory->is_shared_and_cached()) {
-    written.memory->sync(written, TBUF_TO_HOST, context);
+    backend::sync(written, TBUF_TO_HOST, context);
   }
 }
 
-void load(const Span& from, void* to, const ExecutionContext& context) {
-  if (!uses_host_side(*from.memory, context)) return from.memory->read(from, to, context);
+void load(const Span& from, std::byte* to, const HostStrides& strides,
+          const ExecutionContext& context) {
+  if (!uses_host_side(*from.memory, context)) return backend::read(from, to, strides, context);
   context.drain();
-  inspect(from, [&](const std::byte* bytes) { convert::copy_bytes(to, bytes, from.size); });
+  on_host_side(from, TBUF_SPAN_READ, [&](const std::byte* bytes) {
+    copy_runs(from, to, strides, bytes, own_strides(from));
+  });
 }
 
-void store(const Span& to, const void* from, const ExecutionContext& context) {
-  if (!uses_host_side(*to.memory, context)) return to.memory->write(to, from, context);
+void store(const Span& to, const std::byte* from, const HostStrides& strides,
+           const ExecutionContext& context) {
+  if (!uses_host_side(*to.memory, context)) return backend::write(to, from, strides, context);
   context.drain();
-  overwrite(to, [&](std::byte* bytes) { convert::copy_bytes(bytes, from, to.size); });
+  on_host_side(to, TBUF_SPAN_WRITE,
+               [&](std::byte* bytes) { copy_runs(to, bytes, own_strides(to), from, strides); });
 }
 
 void fill(const Span& to, std::uint8_t value, const ExecutionContext& context) {
   Memory& memory = *to.memory;
   if (uses_host_side(memory, context)) {
     context.drain();
-    return overwrite(to, [&](std::byte* bytes) { std::memset(bytes, value, to.size); });
+    return on_host_side(to, TBUF_SPAN_WRITE,
+                        [&](std::byte* bytes) { std::memset(bytes, value, to.size); });
   }
   DeviceState& device = *memory.device();
   const tbuf_span range = to.with(TBUF_SPAN_WRITE).for_device();
@@ -130,30 +123,28 @@ void fill(const Span& to, std::uint8_t value, const ExecutionContext& context) {
     return;
   }
   const ExecutionContext blocking = context.drained();
-  const std::vector<std::uint8_t> pattern(std::min(chunk_size, to.size), value);
+  const std::vector<std::byte> pattern(std::min(chunk_size, to.size), std::byte{value});
   for_each_chunk(to.size, [&](std::uint64_t done, std::uint64_t size) {
-    memory.write(to.part(done, size), pattern.data(), blocking);
+    backend::write(to.part(done, size), pattern.data(), {}, blocking);
   });
 }
 
 void move_bytes(const Span& from, const Span& to, const ExecutionContext& context) {
-  if (from.memory->is_plain()) return store(to, from.host(), context);
-  if (to.memory->is_plain()) return load(from, to.host(), context);
-  if (copy_on_device(from, to, context)) return;
+  if (from.memory->is_plain()) return store(to, from.host(), own_strides(from), context);
+  if (to.memory->is_plain()) return load(from, to.host(), own_strides(to), context);
+  if (backend::copy(from, to, context)) return refresh_host_copy(to, context);
 
   const ExecutionContext blocking = context.drained();
   if (uses_host_side(*from.memory, context)) {
-    return inspect(from, [&](const std::byte* bytes) { store(to, bytes, blocking); });
+    return on_host_side(from, TBUF_SPAN_READ, [&](const std::byte* bytes) {
+      store(to, bytes, own_strides(from), blocking);
+    });
   }
   if (uses_host_side(*to.memory, context)) {
-    return overwrite(to, [&](std::byte* bytes) { load(from, bytes, blocking); });
+    return on_host_side(to, TBUF_SPAN_WRITE,
+                        [&](std::byte* bytes) { load(from, bytes, own_strides(to), blocking); });
   }
-  const auto bounce = std::make_unique_for_overwrite<std::byte[]>(std::min(chunk_size, from.size));
-  for_each_chunk(from.size, [&](std::uint64_t done, std::uint64_t size) {
-    load(from.part(done, size), bounce.get(), blocking);
-    store(to.part(done, size), bounce.get(), blocking);
-  });
-  to.memory->device()->count_staged(to.size);
+  move_through_host(from, to, blocking);
 }
 
 MemoryRef host_temporary(DeviceState& device, const char* name, std::uint64_t size) {

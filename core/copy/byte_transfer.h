@@ -1,32 +1,36 @@
-// Moves contiguous bytes by the best route that the memory has. Nothing here waits for queued work.
-//
-// Between calls the device's side of shared memory is the truth, and the host's may be stale.
+// Moves the bytes of spans in the best way that their memory has. Nothing here waits for queued
+// work. Between calls the device's side of shared memory is the truth, and the host's may be stale.
 #pragma once
 
-#include "core/memory/memory.h"
+#include "core/copy/backend_calls.h"
 
 namespace tbuf::detail {
 
-void load(const Span& from, void* to, const ExecutionContext& context);
-void store(const Span& to, const void* from, const ExecutionContext& context);
+// On the host's side, a region's runs lie at `strides`.
+void load(const Span& from, std::byte* to, const HostStrides& strides,
+          const ExecutionContext& context);
+void store(const Span& to, const std::byte* from, const HostStrides& strides,
+           const ExecutionContext& context);
+
+/// The span is one run.
 void fill(const Span& to, std::uint8_t value, const ExecutionContext& context);
 
-/// The spans have the same size, and do not overlap.
+/// The spans differ at most in their strides, and do not overlap.
 void move_bytes(const Span& from, const Span& to, const ExecutionContext& context);
 
-/// Call after the device wrote a span, so that the host's side is as current as the context
+/// Call this after the device wrote a span. It makes the host's side as current as the context
 /// promises.
 void refresh_host_copy(const Span& written, const ExecutionContext& context);
 
 /// Whether host code can work on this memory where it lies.
 bool allows_host_access(const Memory& memory);
 
-/// A pointer through which host code reads or writes the span, as its flags say. The context must
-/// be drained. `end_host_access` ends that.
+/// Returns a pointer through which host code reads or writes the span, as its flags say, until
+/// `end_host_access`. The context must be drained.
 std::byte* begin_host_access(const Span& span, const ExecutionContext& context);
 void end_host_access(const Span& span, const ExecutionContext& context);
 
-/// Host memory for bytes that `device` could not use in place, counted as staged there.
+/// Returns host memory for bytes that `device` could not use in place, and counts them as staged.
 MemoryRef host_temporary(DeviceState& device, const char* name, std::uint64_t size);
 
 }  // namespace tbuf::detail

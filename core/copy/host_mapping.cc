@@ -3,45 +3,52 @@
 #include "core/copy/byte_transfer.h"
 
 namespace tbuf::detail {
+namespace {
 
-/// Calls `visit(span, position in the window)`.
-template <class Visit>
-void HostMapping::for_each_span(Visit visit) const {
-  // Reading gaps harms nothing, and one transfer beats many.
-  if ((intent_ & TBUF_SPAN_WRITE) == 0 && placement_.has_gaps() && temporary_) {
-    return visit(placement_.piece_span(0).with(intent_ | TBUF_SPAN_SPARSE), 0);
-  }
-  placement_.for_each_extent([&](const Span& span) {
-    // Gaps that are written back must be fetched first.
-    visit(span.with(intent_ | (span.is_sparse() ? TBUF_SPAN_READ : 0)),
-          span.offset - placement_.pieces[0].offset);
-  });
+/// Plain memory needs no call, so its exact span is not worth working out.
+Span span_to_map(const Placement& tensor, std::uint32_t intent) {
+  if (tensor.is_dense() || tensor.memory().is_plain()) return tensor.piece_span(0).with(intent);
+  return tensor.piece_elements(0).cover(intent);
 }
 
-HostMapping::HostMapping(const Placement& placement, std::uint32_t intent,
+}  // namespace
+
+HostMapping::HostMapping(const Placement& tensor, std::uint32_t intent,
                          const ExecutionContext& context)
-    : placement_(placement), intent_(intent), running_(context) {
-  Memory& memory = placement.memory();
-  if (memory.is_plain()) {
-    data_ = placement.piece_span(0).host();
-  } else if (allows_host_access(memory)) {
-    for_each_span(
-        [&](const Span& span, std::uint64_t at) { data_ = begin_host_access(span, context) - at; });
-  } else {
-    temporary_ = host_temporary(*memory.device(), placement.name(), placement.piece_size());
-    data_ = static_cast<std::byte*>(temporary_->record().host);
-    for_each_span([&](const Span& span, std::uint64_t at) {
-      if (span.reads()) load(span, data_ + at, context);
-    });
+    : HostMapping(span_to_map(tensor, intent), false, context) {}
+
+HostMapping::HostMapping(const Elements& block, std::uint32_t intent,
+                         const ExecutionContext& context)
+    : HostMapping(block.cover(intent), true, context) {}
+
+HostMapping::HostMapping(Span span, bool packs, const ExecutionContext& context)
+    : span_(std::move(span)), strides_(own_strides(span_)), context_(context) {
+  // Gaps that are written back must be fetched first.
+  if (span_.is_sparse()) span_.flags |= TBUF_SPAN_READ;
+  Memory& memory = *span_.memory;
+  if (allows_host_access(memory)) {
+    data_ = begin_host_access(span_, context);
+    return;
   }
+  if (packs) strides_ = packed_strides(span_);
+  temporary_ =
+      host_temporary(*memory.device(), span_.name, packs ? span_.byte_count() : span_.size);
+  data_ = static_cast<std::byte*>(temporary_->record().host);
+  if (span_.reads()) load(span_, data_, strides_, context);
+}
+
+std::uint64_t HostMapping::stride_of(std::uint64_t stride, int bits) const {
+  for (std::uint32_t axis = 0; span_.region && axis < span_.region->rank; ++axis) {
+    // The region may have merged several of the block's axes into one.
+    const std::uint64_t steps = stride * bits / 8 / span_.region->strides[axis];
+    if (steps > 0) return steps * strides_[axis] * 8 / bits;
+  }
+  return stride;
 }
 
 void HostMapping::commit() const {
-  if (placement_.memory().is_plain()) return;
-  for_each_span([&](const Span& span, std::uint64_t at) {
-    if (!temporary_) return end_host_access(span, running_);
-    if (span.writes()) store(span, data_ + at, running_);
-  });
+  if (!temporary_) return end_host_access(span_, context_);
+  if (span_.writes()) store(span_, data_, strides_, context_);
 }
 
 }  // namespace tbuf::detail

@@ -1,29 +1,35 @@
 #pragma once
 
+#include "core/copy/backend_calls.h"
 #include "core/memory/placement.h"
 
 namespace tbuf::detail {
 
-/// A tensor in one piece, at its own strides, where host code can read or write it: in place if
-/// the memory allows, else in a temporary. It borrows its arguments, and the context must be
-/// drained.
+/// Some elements where host code can read or write them: in place if their memory allows, and
+/// otherwise in a temporary. It borrows its arguments, and the context must be drained.
 class HostMapping {
  public:
-  /// `intent` is TBUF_SPAN_*.
-  HostMapping(const Placement& placement, std::uint32_t intent, const ExecutionContext& context);
+  /// Maps a tensor in one piece, at its own strides. `intent` is TBUF_SPAN_*.
+  HostMapping(const Placement& tensor, std::uint32_t intent, const ExecutionContext& context);
 
+  /// Maps a block. A temporary leaves out the gaps between long runs, so use `stride_of`.
+  HostMapping(const Elements& block, std::uint32_t intent, const ExecutionContext& context);
+
+  /// The byte in which the first element lies.
   std::byte* data() const { return data_; }
 
-  /// Ends its use, and hands what was written to the device.
+  /// Returns what one of the block's strides is in the mapping. Both count elements of `bits`.
+  std::uint64_t stride_of(std::uint64_t stride, int bits) const;
+
+  /// Ends the mapping's use, and hands what was written to the device.
   void commit() const;
 
  private:
-  template <class Visit>
-  void for_each_span(Visit visit) const;
+  HostMapping(Span span, bool packs, const ExecutionContext& context);
 
-  const Placement& placement_;
-  const std::uint32_t intent_;
-  const ExecutionContext& running_;
+  Span span_;
+  HostStrides strides_;
+  const ExecutionContext& context_;
   MemoryRef temporary_;
   std::byte* data_ = nullptr;
 };

@@ -2,6 +2,6 @@ load("//core:layers.bzl", "core_layer")
 
 core_layer(
     name = "device",
-    below = ["types"],
-    deps = ["//core:engine"],
+    below = ["stream"],
+    deps = ["//core/diagnostics:race_checker"],
 )

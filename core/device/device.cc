@@ -1,18 +1,11 @@
 #include "tbuf/device/device.h"
 
-#include "core/memory/device_state.h"
-#include "core/memory/pool.h"
-#include "core/plugin/backend_registry.h"
-#include "core/stream/dependency_tracker.h"
+#include "core/device/open_devices.h"
+#include "core/stream/scheduler.h"
 
 namespace tbuf {
 
-Device Device::open(std::string_view uri) {
-  const detail::DeviceRef state = detail::open_device(uri);
-  // With a pool, counting references is much of what a buffer costs.
-  return Device(state->pool().is_enabled() ? detail::with_sharded_counts(state) : state);
-}
-
+Device Device::open(std::string_view uri) { return Device(detail::open_device(uri)); }
 Device Device::open() { return open(detail::device_from_environment().value_or("auto")); }
 
 const std::string& Device::uri() const { return state_->uri(); }
@@ -42,7 +35,7 @@ DeviceStatistics Device::statistics() const {
 }
 
 void Device::trim_pool(std::size_t keep) const {
-  detail::timeline::collect();
+  detail::Scheduler::instance().poll_vendors();
   state_->pool().trim(keep);
 }
 

@@ -1,98 +1,310 @@
 #include "core/diagnostics/race_checker.h"
 
 #include <algorithm>
-#include <span>
-#include <string_view>
+#include <deque>
+#include <map>
+#include <set>
 
-#include "core/base/text.h"
+#include "core/diagnostics/vector_clock.h"
+#include "core/diagnostics/watched_use.h"
+#include "core/stream/completion.h"
+#include "core/stream/observer.h"
 
-namespace tbuf::detail::hazards {
+namespace tbuf::detail::race_checker {
 namespace {
 
-std::string describe(const Span& span) {
-  return concat("bytes [", span.tensor_offset, ", ", span.tensor_offset + span.size, ") of ",
-                quote(span.name));
-}
+/// Work that counts as running. So that no report depends on timing, work that concerns a sanitizer
+/// counts until the program has waited for it, and any other until it ends.
+struct Record : std::enable_shared_from_this<Record> {
+  bool follows(const Record& other) const {
+    return (other.stream == stream ? sequence : clock.at(other.stream)) >= other.sequence;
+  }
 
-const char* verb(const Span& span) { return span.writes() ? " writes " : " reads "; }
+  std::string label;
+  std::shared_ptr<const Backlog> backlog;
+  std::uint64_t stream = 0;
+  std::uint64_t sequence = 0;
+  VectorClock clock;
+  bool is_checked = false;  ///< It concerns a sanitizer, or follows work that does.
+  bool is_running = true;
+  std::vector<WatchedUse> uses;
+};
 
-std::size_t fingerprint(const Span& span) {
-  return std::hash<std::string_view>()({reinterpret_cast<const char*>(span.host()), span.size});
-}
+using RecordRef = std::shared_ptr<Record>;
 
-template <auto slot>
-void tell(const Use& use, const std::string& label) {
-  if (!use.memory->is_on_device() || !use.memory->device()->checks_order()) return;
-  const tbuf_span span = use.span.abi();
-  use.memory->device()->try_call<slot>(use.span.name, &span, label.c_str());
-}
+/// A use that is ending. The backend is told of that outside the lock.
+struct Ending {
+  WorkRef work;
+  WatchedUse* use;
+  MemoryRef memory;  ///< This is null if the memory's own end is the cause.
+};
 
-std::exception_ptr end(std::span<const Use> uses, const std::string& label) noexcept {
-  std::exception_ptr first;
-  for (const Use& use : uses) {
+Record* record_of(const Work& work) { return static_cast<Record*>(work.observers_record.get()); }
+
+/// Tells the backends, and fails the work in which they find a fault. Returns the first such work.
+WorkRef end_uses(const std::vector<Ending>& endings) noexcept {
+  WorkRef first;
+  for (const auto& [work, use, memory] : endings) {
     try {
-      tell<&tbuf_backend::end_use>(use, label);
+      use->end(work->label);
     } catch (...) {
-      if (!first) first = std::current_exception();
+      std::vector<FailureLog::Result> results;
+      for (const WatchedUse& each : record_of(*work)->uses) results.push_back(each.result);
+      fail_late(*work, current_error_of(*work), std::move(results));
+      if (!first) first = work;
     }
   }
   return first;
 }
 
-bool writes_to(const Work& work, const Span& read) {
-  return std::ranges::any_of(work.uses, [&](const Use& use) { return conflict(use.span, read); });
+class RaceChecker final : public Observer {
+ public:
+  // It is never destroyed, so that static buffers may outlive main.
+  static RaceChecker& instance() {
+    static RaceChecker& checker = *new RaceChecker;
+    return checker;
+  }
+
+  void count_devices(int change) {
+    const std::scoped_lock lock(mutex_);
+    device_count_ += change;
+    current = device_count_ > 0 ? this : nullptr;
+  }
+
+  void queued(Work& work) override;
+  void ran(const Work& work) override;
+  void ended(const Work& work) noexcept override;
+  bool counts_as_running(const Work& work) noexcept override;
+  WorkRef host_knows(const Work& work) noexcept override;
+  WorkRef host_accesses(const Footprint& footprint) noexcept override;
+
+ private:
+  using Round = std::pair<unsigned, std::uint64_t>;  // It is a fork generation, and a number.
+
+  /// Calls `change(endings)` under the lock, and then ends those uses. It returns when the backends
+  /// have also heard of the uses that other threads began to end earlier.
+  template <class Change>
+  WorkRef with_endings(Change change) noexcept {
+    std::vector<Ending> endings;
+    std::unique_lock<std::mutex> lock(mutex_);
+    change(endings);
+    const Round round{fork_generation(), ++round_count_};
+    WorkRef faulty;
+    if (!endings.empty()) {
+      rounds_.insert(round);
+      lock.unlock();
+      faulty = end_uses(endings);
+      lock.lock();
+      rounds_.erase(round);
+      round_ended_.notify_all();
+    }
+    // A forked child does not wait for its parent's threads.
+    while (rounds_.lower_bound({round.first, 0}) != rounds_.lower_bound(round))
+      round_ended_.wait(lock);
+    return faulty;
+  }
+
+  void order(Record& record, const Work& work) const;
+  void check_for_races(const Record& record) const;
+  bool has_writer(const Footprint& read) const;
+  void add(const RecordRef& record, Work& work);
+  void observe(const Record& known, std::vector<Ending>& endings);
+  void stop_running(std::uint64_t stream, std::uint64_t sequence, std::vector<Ending>& endings);
+  static void before_memory_ends(Memory& memory) noexcept;
+
+  ForkSafeMutex mutex_;
+  std::set<Round> rounds_;  // In these, a thread is telling backends of some endings.
+  std::uint64_t round_count_ = 0;
+  Condition round_ended_;
+  int device_count_ = 0;
+  std::map<std::uint64_t, std::deque<RecordRef>> running_;  // By stream, with the oldest first.
+  DependencyTracker<Record> tracker_;
+  std::map<std::pair<const Memory*, WatchedUse*>, WorkRef> open_uses_;  // They have yet to end.
+};
+
+/// Gives the record its clock, from the work before it on its stream and from its dependencies.
+void RaceChecker::order(Record& record, const Work& work) const {
+  const auto still_runs = [this](std::uint64_t stream, std::uint64_t sequence) {
+    const auto found = running_.find(stream);
+    return found != running_.end() && found->second.front()->sequence <= sequence;
+  };
+  const auto follow = [&](const Record& earlier) {
+    record.is_checked = record.is_checked || (earlier.is_checked && earlier.is_running);
+    if (record.follows(earlier) || !earlier.is_running) return;
+    record.clock = record.clock.after(earlier.stream, earlier.sequence, earlier.clock, still_runs);
+  };
+  if (const auto own = running_.find(record.stream); own != running_.end()) {
+    record.clock = own->second.back()->clock;
+    follow(*own->second.back());
+  }
+  for (const WorkRef& earlier : work.dependencies) {
+    if (record_of(*earlier) != nullptr) follow(*record_of(*earlier));
+  }
+  for (const Footprint& bytes : work.after_conflicts) tracker_.for_each_conflict(bytes, follow);
+}
+
+void RaceChecker::check_for_races(const Record& record) const {
+  for (const WatchedUse& mine : record.uses) {
+    tracker_.for_each_conflict(mine.result.bytes, [&](const Record& other) {
+      if (record.follows(other) || (!record.is_checked && !other.is_checked)) return;
+      for (const WatchedUse& theirs : other.uses) {
+        if ((mine.span.writes() || theirs.span.writes()) &&
+            mine.result.bytes.overlaps(theirs.result.bytes)) {
+          refuse_race(mine, record.label, theirs, other.label);
+        }
+      }
+    });
+  }
+}
+
+bool RaceChecker::has_writer(const Footprint& read) const {
+  bool found = false;
+  tracker_.for_each_conflict(read, [&](const Record&) { found = true; });
+  return found;
+}
+
+void RaceChecker::queued(Work& work) {
+  const auto record = std::make_shared<Record>();
+  record->label = work.label;
+  record->backlog = work.backlog;
+  record->stream = work.stream();
+  record->sequence = work.sequence;
+  record->is_checked = work.backlog->is_sanitizers;
+  for (const Use& use : work.uses) {
+    record->uses.emplace_back(use);
+    record->is_checked = record->is_checked || use.memory->device()->checks_order();
+  }
+  {
+    const std::scoped_lock lock(mutex_);
+    order(*record, work);
+    check_for_races(*record);
+  }
+  for (auto use = record->uses.begin(); use != record->uses.end(); ++use) {
+    try {
+      use->begin(work.label);
+    } catch (const Error&) {
+      tbuf_error ignored;
+      for (auto begun = record->uses.begin(); begun != use; ++begun) {
+        plugin::guard(&ignored, [&] { begun->end(work.label); });
+      }
+      throw;
+    }
+  }
+  add(record, work);
+}
+
+void RaceChecker::add(const RecordRef& record, Work& work) {
+  std::vector<WatchedUse*> steady;
+  with_endings([&](std::vector<Ending>& endings) {
+    work.observers_record = record;
+    for (WatchedUse& use : record->uses) {
+      tracker_.add(use.result.bytes, record->stream, record.get());
+      open_uses_[{use.span.memory, &use}] = work.shared_from_this();
+      use.span.memory->before_end = before_memory_ends;
+    }
+    for (WatchedUse& use : record->uses) {
+      if (record->is_checked && use.reads_plain_memory() && !has_writer(use.result.bytes)) {
+        steady.push_back(&use);
+      }
+    }
+    std::deque<RecordRef>& own = running_[record->stream];
+    own.push_back(record);
+    // Queueing waits for room, so the program knows that work this far back is complete.
+    const RecordRef oldest = own.front();
+    if (own.size() > Scheduler::backlog_limit && work.backlog->finished >= oldest->sequence) {
+      observe(*oldest, endings);
+    }
+  });
+  for (WatchedUse* use : steady) use->note_contents();
+}
+
+void RaceChecker::ran(const Work& work) {
+  for (const WatchedUse& use : record_of(work)->uses) use.check_contents(work.label);
+}
+
+void RaceChecker::ended(const Work& work) noexcept {
+  if (record_of(work)->is_checked) return;
+  with_endings([&](auto& endings) { stop_running(work.stream(), work.sequence, endings); });
+}
+
+bool RaceChecker::counts_as_running(const Work& work) noexcept {
+  const std::scoped_lock lock(mutex_);
+  return record_of(work)->is_running;
+}
+
+WorkRef RaceChecker::host_knows(const Work& work) noexcept {
+  return with_endings([&](auto& endings) { observe(*record_of(work), endings); });
+}
+
+WorkRef RaceChecker::host_accesses(const Footprint& footprint) noexcept {
+  return with_endings([&](auto& endings) {
+    std::vector<RecordRef> awaited;
+    tracker_.for_each_conflict(footprint, [&](Record& record) {
+      // Another thread may have queued it since the caller waited.
+      if (record.backlog->finished >= record.sequence) awaited.push_back(record.shared_from_this());
+    });
+    for (const RecordRef& record : awaited) observe(*record, endings);
+  });
+}
+
+void RaceChecker::observe(const Record& known, std::vector<Ending>& endings) {
+  for (const auto& [stream, sequence] : known.clock.entries()) {
+    stop_running(stream, sequence, endings);
+  }
+  stop_running(known.stream, known.sequence, endings);
+}
+
+void RaceChecker::stop_running(std::uint64_t stream, std::uint64_t sequence,
+                               std::vector<Ending>& endings) {
+  const auto found = running_.find(stream);
+  if (found == running_.end()) return;
+  std::deque<RecordRef>& records = found->second;
+  for (; !records.empty() && records.front()->sequence <= sequence; records.pop_front()) {
+    Record& record = *records.front();
+    record.is_running = false;
+    for (WatchedUse& use : record.uses) {
+      tracker_.remove(use.result.bytes, stream, &record);
+      // Memory that has ended, or is ending just now, ends its own uses.
+      const auto open = open_uses_.find({use.span.memory, &use});
+      MemoryRef memory = open != open_uses_.end() ? use.result.memory.lock() : nullptr;
+      if (!memory) continue;
+      endings.push_back({std::move(open->second), &use, std::move(memory)});
+      open_uses_.erase(open);
+      use.borrowed.reset();
+    }
+  }
+  if (records.empty()) running_.erase(found);
+}
+
+void RaceChecker::before_memory_ends(Memory& memory) noexcept {
+  RaceChecker& self = instance();
+  self.with_endings([&](std::vector<Ending>& endings) {
+    auto open = self.open_uses_.lower_bound({&memory, nullptr});
+    for (; open != self.open_uses_.end() && open->first.first == &memory;
+         open = self.open_uses_.erase(open)) {
+      WatchedUse* const use = open->first.second;
+      Record* const record = record_of(*open->second);
+      // The memory's addresses may be used again. A file that held it may still be in use.
+      Footprint ending = use->result.bytes;
+      const auto lasts = [&](const auto& address) {
+        return memory.is_plain() && address.space.object != 0;
+      };
+      ending.addresses.erase(std::ranges::remove_if(ending.addresses, lasts).begin(),
+                             ending.addresses.end());
+      self.tracker_.remove(ending, record->stream, record);
+      endings.push_back({std::move(open->second), use, nullptr});
+    }
+    // A release callback tells the program that the work on this memory is complete.
+    if (!memory.has_release_callback()) return;
+    for (std::size_t i = 0, count = endings.size(); i < count; ++i) {
+      self.observe(*record_of(*endings[i].work), endings);
+    }
+  });
 }
 
 }  // namespace
 
-bool conflict(const Span& a, const Span& b) {
-  return (a.writes() || b.writes()) && intersection(a, b).size > 0;
-}
+void add_device() { RaceChecker::instance().count_devices(1); }
+void remove_device() { RaceChecker::instance().count_devices(-1); }
 
-void refuse_race(const Work& work, const Work& earlier) {
-  for (const Use& mine : work.uses) {
-    for (const Use& theirs : earlier.uses) {
-      if (!conflict(mine.span, theirs.span)) continue;
-      fail(ErrorCode::hazard,
-           "two streams use the same bytes with no event between them: ", work.label,
-           verb(mine.span), describe(intersection(mine.span, theirs.span)), ", while ",
-           earlier.label, " on another stream", verb(theirs.span),
-           describe(intersection(theirs.span, mine.span)),
-           ". Call second.wait(first.record()), or wait for the first on the host");
-    }
-  }
-}
-
-void begin_uses(const Work& work) {
-  std::size_t begun = 0;
-  try {
-    for (; begun < work.uses.size(); ++begun) {
-      tell<&tbuf_backend::begin_use>(work.uses[begun], work.label);
-    }
-  } catch (...) {
-    end(std::span(work.uses).first(begun), work.label);
-    throw;
-  }
-}
-
-std::exception_ptr end_uses(const Work& work) noexcept { return end(work.uses, work.label); }
-
-void watch_host_memory(Work& work, const std::vector<WorkRef>& queued) {
-  for (Use& use : work.uses) {
-    if (!use.memory->is_plain() || use.span.writes() || use.span.is_sparse()) continue;
-    const auto is_writer = [&](const WorkRef& other) { return writes_to(*other, use.span); };
-    if (!writes_to(work, use.span) && std::ranges::none_of(queued, is_writer)) {
-      use.fingerprint = fingerprint(use.span);
-    }
-  }
-}
-
-void check_host_memory(const Work& work) {
-  for (const Use& use : work.uses) {
-    if (!use.fingerprint || *use.fingerprint == fingerprint(use.span)) continue;
-    fail(ErrorCode::hazard, "the host wrote within ", describe(use.span), " while ", work.label,
-         " was using them. Wait for it before writing");
-  }
-}
-
-}  // namespace tbuf::detail::hazards
+}  // namespace tbuf::detail::race_checker

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <memory>
 #include <mutex>
+#include <utility>
 
-#include "core/memory/device_state.h"
+#include "core/base/counter.h"
+#include "tbuf/abi/backend.h"
 
 namespace tbuf::detail {
 
@@ -34,7 +36,7 @@ class RedundantSyncCounter {
     if (!address_is_out_.load(std::memory_order_relaxed)) address_is_out_ = true;
   }
 
-  /// Those so far that went to no other counter, and those to come, go to this one.
+  /// Adds future repeats to `counter`, and also the earlier ones that no counter has had.
   void count_in(const std::shared_ptr<Counter>& counter) {
     const std::scoped_lock lock(mutex_);
     counter->add(std::exchange(unclaimed_, 0));

@@ -9,8 +9,9 @@
 #include <nlohmann/json.hpp>
 #include <system_error>
 
+#include "core/base/cancellation.h"
+#include "core/base/fork.h"
 #include "core/base/text.h"
-#include "core/memory/device_state.h"
 
 namespace tbuf::detail::trace {
 namespace {
@@ -24,6 +25,7 @@ class EventFile {
 
   bool append(const Json& event) {
     const std::string text = event.dump(-1, ' ', false, Json::error_handler_t::replace);
+    const NoCancellation no_cancellation;
     const std::scoped_lock lock(mutex_);
     const std::string entry = concat(end_ == 0 ? "[\n" : ",\n", text, closing);
     if (write_at_end(entry)) {
@@ -49,7 +51,7 @@ class EventFile {
   off_t end_ = 0;
 };
 
-EventFile* file = nullptr;  // Never destroyed, so that static buffers may outlive main.
+EventFile* file = nullptr;  // It is never destroyed, as static buffers may outlive main.
 
 void open_file(const char* path) {
   const int descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
@@ -72,10 +74,11 @@ void open_file(const char* path) {
 std::atomic<bool> enabled{false};
 
 void start() {
-  static std::mutex mutex;
-  const std::scoped_lock lock(mutex);
   const char* path = secure_getenv("TBUF_TRACE");
-  if (file == nullptr && path != nullptr && *path != '\0') open_file(path);
+  if (path == nullptr || *path == '\0') return;
+  static auto& mutex = *new ForkSafeMutex;
+  const std::scoped_lock lock(mutex);
+  if (file == nullptr) open_file(path);
 }
 
 std::int64_t Slice::now() {

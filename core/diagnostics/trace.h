@@ -5,22 +5,20 @@
 #include <cstdint>
 #include <string_view>
 
-namespace tbuf::detail {
+#include "core/plugin/backend_device.h"
 
-class DeviceState;
-
-namespace trace {
+namespace tbuf::detail::trace {
 
 extern std::atomic<bool> enabled;
 
 /// Begins the file that TBUF_TRACE names, if it names one and this has not yet. Throws `io`.
 void start();
 
-/// One event, from now until its end. Its texts are borrowed. It costs a load when not tracing.
+/// One event of the trace, which lasts as long as this object. It borrows its texts.
 class Slice {
  public:
   Slice(const char* category, std::string_view action, std::string_view tensor,
-        const DeviceState& device, std::uint64_t bytes)
+        const BackendDevice& device, std::uint64_t bytes)
       : category_(category), action_(action), tensor_(tensor), device_(device), bytes_(bytes) {
     if (enabled.load(std::memory_order_relaxed)) [[unlikely]]
       begin_ = now();
@@ -39,10 +37,9 @@ class Slice {
   const char* category_;
   std::string_view action_;
   std::string_view tensor_;
-  const DeviceState& device_;
+  const BackendDevice& device_;
   std::uint64_t bytes_;
   std::int64_t begin_ = 0;
 };
 
-}  // namespace trace
-}  // namespace tbuf::detail
+}  // namespace tbuf::detail::trace

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "core/base/text.h"
+#include "core/buffer/buffer_state.h"
 #include "core/frame/frame_state.h"
 #include "core/frame/names.h"
 #include "core/frame/planes.h"
@@ -99,7 +100,10 @@ class FrameBuilder {
 
   /// The callback is attached last, so that a refused call never runs it.
   std::shared_ptr<const FrameState> finish() {
-    if (release_) state_->lifetime->own(std::move(release_));
+    if (!release_) return std::move(state_);
+    state_->lifetime_holder = detail::BufferState::make_buffer(
+        {TensorDesc("frame", {}, DType::uint8), {{state_->lifetime}}});
+    state_->lifetime->own(std::move(release_));
     return std::move(state_);
   }
 

@@ -22,6 +22,8 @@ struct FrameState {
   int height;
   /// Views with the shapes that `PixelFormat` gives. Those that the format lacks are null.
   std::array<std::unique_ptr<TensorBuffer>, TBUF_MAX_PLANES> planes{};
+  /// Its end tells the streams that only their work is keeping `lifetime` now.
+  std::unique_ptr<TensorBuffer> lifetime_holder{};
 };
 
 }  // namespace tbuf::detail

@@ -5,6 +5,7 @@
 #include "core/frame/batch_builder.h"
 #include "core/frame/router.h"
 #include "core/frame/spare.h"
+#include "core/stream/host_access.h"
 #include "core/stream/queue.h"
 
 namespace tbuf {
@@ -15,9 +16,9 @@ using frame::Batch;
 
 void run_now(const Batch& batch) {
   for (const frame::Patch& patch : batch.patches) {
-    for (const Placement& plane : patch.planes) plane.await(TBUF_SPAN_READ);
+    for (const Placement& plane : patch.planes) await(plane, TBUF_SPAN_READ);
   }
-  batch.to->await(TBUF_SPAN_WRITE);
+  await(*batch.to, TBUF_SPAN_WRITE);
   run_batch(batch, {});
 }
 
@@ -26,18 +27,14 @@ void queue_on(const Stream& stream, const Batch& given) {
   auto batch = std::make_shared<Batch>(given);
   std::vector<detail::Use> uses;
   for (frame::Patch& patch : batch->patches) {
-    for (Placement& plane : patch.planes) {
-      plane.add_uses(uses, TBUF_SPAN_READ);
-      plane = plane.for_queue();
-    }
+    for (const Placement& plane : patch.planes) plane.add_uses(uses, TBUF_SPAN_READ);
     if (!patch.lifetime) continue;
     Placement{whole_frame, {{std::move(patch.lifetime)}}}.add_uses(uses, TBUF_SPAN_READ);
   }
   batch->to->add_uses(uses, TBUF_SPAN_WRITE);
-  batch->to = batch->to->for_queue();
   detail::Internals::of(stream).submit(
-      "the preprocessing into " + quote(given.to->name()), std::move(uses),
-      [batch](const detail::ExecutionContext& context) { run_batch(*batch, context); });
+      {"the preprocessing into " + quote(given.to->name()), std::move(uses),
+       [batch](const detail::ExecutionContext& context) { run_batch(*batch, context); }});
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "core/copy/byte_transfer.h"
 #include "core/copy/copy_router.h"
+#include "core/copy/device_conversion.h"
 #include "core/copy/host_mapping.h"
 #include "core/diagnostics/trace.h"
 #include "core/frame/host/execute.h"
@@ -126,7 +127,7 @@ class DeviceRoute {
     if (!device.try_call<&tbuf_backend::preprocess>(to.name(), &work, context.stream_for(device))) {
       return false;
     }
-    to.for_each_extent([&](const Span& span) { refresh_host_copy(span, context); });
+    refresh_host_copy(to, context);
     return true;
   }
 
@@ -156,7 +157,7 @@ bool any_plane(const Batch& batch, Predicate holds) {
 Placement staged_on(const DeviceRef& device, const TensorDesc& desc,
                     const ExecutionContext& context) {
   device->count_staged(desc.get_storage_size());
-  return Placement::allocate(desc, device, MemoryKind::device, context.stream);
+  return Placement::allocate(desc, device, MemoryKind::device, {context.stream});
 }
 
 /// The same frames and options, into another tensor.
@@ -183,7 +184,7 @@ void run_through_levels(const Batch& batch, const ExecutionContext& context) {
                       {{host_temporary(*to.memory().device(), to.name(), desc.get_data_size())}}};
   run_batch(redirected(batch, levels, {}), context);
   const CopyOptions& options = batch.output->normalization();
-  copy_tensor(convert::Plan(desc, to.desc, options), levels, to, options, context);
+  copy_tensor(plan_copy(levels, to, options), levels, to, options, context);
 }
 
 /// Brings to the device what lies elsewhere. It is false if the backend declines.

@@ -7,6 +7,7 @@
 #include "core/base/text.h"
 #include "core/buffer/buffer_state.h"
 #include "core/buffer/plain_bytes.h"
+#include "core/stream/host_access.h"
 #include "core/stream/queue.h"
 
 namespace tbuf {
@@ -116,7 +117,7 @@ std::unique_ptr<TensorBuffer> wrap(const DLTensor& tensor, std::uint64_t flags,
     // Whatever waits for the library's own writes then waits for the producer's.
     std::vector<detail::Use> uses;
     placement.add_uses(uses, TBUF_SPAN_WRITE);
-    Internals::of(*options.stream).submit("the DLPack producer", std::move(uses), [](auto&) {});
+    Internals::of(*options.stream).submit({"the DLPack producer", std::move(uses)});
   }
   return buffer;
 }
@@ -158,17 +159,12 @@ void order_before(TensorBuffer& buffer, const std::optional<Stream>& consumer) {
   if (goes_as_mapping(buffer)) return buffer.sync_for_read();
   const detail::Placement& placement = BufferState::use(&buffer);
   const std::uint32_t intent = TBUF_SPAN_READ | (buffer.is_read_only() ? 0 : TBUF_SPAN_WRITE);
-  if (!consumer) return placement.await(intent);
-  std::vector<detail::Use> uses;
-  placement.add_uses(uses, intent);
-  detail::Queue& queue = Internals::of(*consumer);
-  const std::vector<detail::WorkRef> first = detail::timeline::dependencies(uses, queue.id());
-  const auto pass_on_errors = [first](const detail::ExecutionContext&) {
-    for (const detail::WorkRef& work : first) {
-      if (work->has_failed()) std::rethrow_exception(work->error());
-    }
-  };
-  queue.submit("the DLPack consumer", {}, pass_on_errors, first);
+  if (!consumer) return await(placement, intent);
+  detail::Submission wait{"the DLPack consumer"};
+  placement.for_each_span(0, placement.geometry().data_size, intent, [&](const detail::Span& span) {
+    wait.after_conflicts.emplace_back(span);
+  });
+  Internals::of(*consumer).submit(std::move(wait));
 }
 
 template <class Managed>

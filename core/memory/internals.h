@@ -7,7 +7,7 @@ namespace tbuf::detail {
 
 using DeviceRef = std::shared_ptr<DeviceState>;
 
-/// The library's way in and out of the public handles.
+/// Gives the library what lies behind the public handles, and makes handles from that.
 struct Internals {
   static const DeviceRef& of(const Device& device) { return device.state_; }
   static Queue& of(const Stream& stream) { return *stream.queue_; }

@@ -1,67 +1,56 @@
 #include "core/memory/memory.h"
 
-#include <mutex>
+#include <sys/stat.h>
 
 #include "core/base/text.h"
-#include "core/diagnostics/trace.h"
-#include "core/plugin/backend_registry.h"
+#include "core/memory/span.h"
 
 namespace tbuf::detail {
 namespace {
 
-// Deferred errors are rare, so one lock serves all memory.
-std::mutex deferred_mutex;
+thread_local GatheredReleases* gathered_releases = nullptr;
 
-/// `a` begins at `a_base` and `b` at `b_base`, in one address space.
-Span common_part(const Span& a, std::uint64_t a_base, const Span& b, std::uint64_t b_base) {
-  const std::uint64_t a_begin = a_base + a.offset;
-  const std::uint64_t b_begin = b_base + b.offset;
-  const std::uint64_t begin = std::max(a_begin, b_begin);
-  const std::uint64_t end = std::min(a_begin + a.size, b_begin + b.size);
-  return begin < end ? a.part(begin - a_begin, end - begin) : a.part(0, 0);
-}
+std::atomic<std::size_t> deferred_count{0};
 
-bool has_linear_address(const Memory& memory) {
-  return memory.is_on_device() && !memory.has_flag(TBUF_MEMORY_RESOLVED);
+// Deferred errors and exports are rare, so one lock serves all memory.
+ForkSafeMutex& rare_changes() {
+  static auto& mutex = *new ForkSafeMutex;
+  return mutex;
 }
 
 }  // namespace
 
-Span intersection(const Span& a, const Span& b) {
-  if (a.memory == b.memory) return common_part(a, 0, b, 0);
-  const tbuf_memory& first = a.memory->record();
-  const tbuf_memory& second = b.memory->record();
-  if (has_linear_address(*a.memory) && has_linear_address(*b.memory) &&
-      a.memory->device()->shares_addresses_with(*b.memory->device())) {
-    return common_part(a, first.address, b, second.address);
-  }
-  if (first.host == nullptr || second.host == nullptr) return a.part(0, 0);
-  return common_part(a, reinterpret_cast<std::uintptr_t>(first.host), b,
-                     reinterpret_cast<std::uintptr_t>(second.host));
-}
+GatheredReleases::GatheredReleases() : outer_(std::exchange(gathered_releases, this)) {}
+GatheredReleases::~GatheredReleases() { gathered_releases = outer_; }
 
 Memory::Memory(DeviceRef device, std::uint64_t size)
-    : device_(std::move(device)), own_record_{sizeof own_record_, device_->handle(), size} {}
+    : device_(std::move(device)), own_record_(device_->blank_record(size)) {}
 
 Memory::~Memory() {
-  if (block_) device_->pool().recycle(std::move(block_), stream_ ? stream_->handle() : nullptr);
-  if (imported_) device_->backend().release(device_->handle(), record_, nullptr);
-  if (release_) release_();
+  if (const auto tell = before_end.load(std::memory_order_relaxed)) tell(*this);
+  if (has_deferred_.load(std::memory_order_relaxed)) --deferred_count;
+  if (block_ && !offered_) device_->pool().recycle(std::move(block_), order_);
+  if (imported_) device_->release<&tbuf_backend::release>(record_, nullptr);
+  if (release_ && gathered_releases != nullptr) {
+    gathered_releases->callbacks.push_back(std::exchange(release_, nullptr));
+  } else if (release_) {
+    const NoCancellation no_cancellation;
+    release_();
+  }
 }
 
 MemoryRef Memory::allocate(const DeviceRef& device, const char* name, std::uint64_t size,
-                           MemoryKind kind, const std::shared_ptr<NativeStream>& stream) {
+                           MemoryKind kind, const StreamOrder& order) {
   if (kind < MemoryKind::host || kind > MemoryKind::device) {
     fail(ErrorCode::invalid_argument, "tensor ", quote(name), ": unknown memory kind ",
          static_cast<int>(kind));
   }
-  auto memory = std::make_shared<Memory>(own_reference(device), size);
+  auto memory = std::make_shared<Memory>(device, size);
+  memory->order_ = order;
   // An empty tensor takes a byte, so that its kind and address are those of any other.
-  memory->block_ = device->pool().acquire(
-      {sizeof(tbuf_allocation), name, std::max<std::uint64_t>(size, 1),
-       static_cast<tbuf_memory_kind>(kind), stream ? stream->handle() : nullptr});
+  memory->block_ = device->pool().acquire(name, std::max<std::uint64_t>(size, 1),
+                                          static_cast<tbuf_memory_kind>(kind), order);
   memory->record_ = &memory->block_->record;
-  memory->stream_ = stream;
   memory->borrowed_ = false;
   memory->classify();
   return memory;
@@ -95,6 +84,7 @@ MemoryRef Memory::import(const DeviceRef& device, const tbuf_handle& handle, std
   // The backend holds its own reference to an object, but not to what a bare address names.
   memory->borrowed_ = is_address || is_pointer || handle.type == TBUF_HANDLE_NATIVE;
   memory->classify();
+  memory->identify_by(handle);
   return memory;
 }
 
@@ -104,19 +94,43 @@ void Memory::own(Release release) noexcept {
   borrowed_ = false;
 }
 
-void Memory::describe(MemoryKind kind, void* host, std::uint64_t address) {
+void Memory::describe(MemoryKind kind, void* host, std::uint64_t address,
+                      std::uint64_t granularity) {
   own_record_.kind = static_cast<tbuf_memory_kind>(kind);
   own_record_.host = host;
   own_record_.address = address;
+  own_record_.sync_granularity = granularity;
   plain_ = kind == MemoryKind::host;
   reachable_ = false;
 }
 
 void Memory::classify() {
   const bool is_pointer = kind() == MemoryKind::device && device_->uses_host_pointers();
-  if (is_pointer) record_->host = reinterpret_cast<void*>(record_->address);
+  if (is_pointer && record_->host == nullptr) {
+    record_->host = reinterpret_cast<void*>(record_->address);
+  }
   plain_ = is_pointer || kind() == MemoryKind::host;
   read_only_ = has_flag(TBUF_MEMORY_READ_ONLY);
+}
+
+/// Takes the inode of a descriptor as the identity, and returns true if that is news.
+bool Memory::identify_by(const tbuf_handle& handle) {
+  struct stat file{};
+  if ((handle.type != TBUF_HANDLE_DMA_BUF && handle.type != TBUF_HANDLE_MEMFD) ||
+      fstat(static_cast<int>(handle.value), &file) != 0) {
+    return false;
+  }
+  const std::scoped_lock lock(rare_changes());
+  const tbuf_identity& known = record_->identity;
+  if (has_inode_ || (known.issuer == file.st_dev && known.object == file.st_ino)) return false;
+  inode_ = {file.st_dev, file.st_ino, handle.offset};
+  has_inode_ = true;
+  return true;
+}
+
+bool Memory::note_export(const tbuf_handle& handle) {
+  if (block_) block_->exported = true;
+  return identify_by(handle);
 }
 
 std::pair<std::uint64_t, std::uint64_t> Memory::resolve(std::uint64_t offset,
@@ -128,64 +142,49 @@ std::pair<std::uint64_t, std::uint64_t> Memory::resolve(std::uint64_t offset,
   return result;
 }
 
+void Memory::add_queued_use(const void* stream) {
+  ++queued_uses_;
+  if (stream != order_.key()) left_its_stream_.store(true, std::memory_order_relaxed);
+}
+
+void Memory::offer_to_its_stream() noexcept {
+  // The pool flushes shared memory as it takes it, which must not happen under running work.
+  if (!block_ || order_.key() == nullptr || left_its_stream_ || kind() == MemoryKind::shared)
+    return;
+  if (!std::exchange(offered_, true)) device_->pool().recycle(block_, order_);
+}
+
 void Memory::sync(const Span& span, tbuf_direction direction, const ExecutionContext& context) {
-  const trace::Slice slice("sync", direction == TBUF_TO_DEVICE ? "sync to device" : "sync to host",
-                           span.name, *device_, span.size);
-  // A job's or a stream's own syncs stand in for the device.
-  const tbuf_span range = context.device_side ? span.for_device() : span.abi();
-  device_->call<&tbuf_backend::sync>(span.name, &range, direction, context.stream_for(*device_));
-  if (!context.device_side && !span.is_sparse())
-    redundant_syncs_.note_sync(span.offset, span.size, direction);
-  auto& counters = device_->counters;
-  counters.transfers.add(1);
-  (direction == TBUF_TO_DEVICE ? counters.bytes_to_device : counters.bytes_to_host).add(span.size);
-}
-
-void Memory::prepare_write(const Span& span) {
   const tbuf_span range = span.abi();
-  if (!device_->try_call<&tbuf_backend::prepare_write>(span.name, &range)) {
-    fetch_edges(span, device_->info().sync_granularity);
-  }
-}
-
-void Memory::fetch_edges(const Span& span, std::uint64_t granule) {
-  if (granule <= 1 || (span.size == record_->size && block_)) return;
-  const auto begin = reinterpret_cast<std::uintptr_t>(span.host());
-  const Span edges = span.with(TBUF_SPAN_SPARSE);
-  const bool cuts_first = begin % granule != 0;
-  const bool one_granule = begin / granule == (begin + span.size - 1) / granule;
-  if (cuts_first) sync(edges.part(0, 1), TBUF_TO_HOST, {});
-  if ((begin + span.size) % granule != 0 && !(cuts_first && one_granule)) {
-    sync(edges.part(span.size - 1, 1), TBUF_TO_HOST, {});
-  }
+  device_->call<&tbuf_backend::sync>(span.name, &range, direction, context.stream_for(*device_));
 }
 
 void Memory::read(const Span& from, void* to, const ExecutionContext& context) {
-  const trace::Slice slice("copy", "read", from.name, *device_, from.size);
-  const tbuf_span range = from.for_device();
+  const tbuf_span range = from.abi();
   device_->call<&tbuf_backend::read>(from.name, &range, to, context.stream_for(*device_));
-  device_->counters.transfers.add(1);
-  device_->counters.bytes_to_host.add(from.size);
 }
 
 void Memory::write(const Span& to, const void* from, const ExecutionContext& context) {
-  const trace::Slice slice("copy", "write", to.name, *device_, to.size);
-  const tbuf_span range = to.for_device();
+  const tbuf_span range = to.abi();
   device_->call<&tbuf_backend::write>(to.name, &range, from, context.stream_for(*device_));
-  device_->counters.transfers.add(1);
-  device_->counters.bytes_to_device.add(to.size);
 }
 
 void Memory::defer(std::exception_ptr error) noexcept {
-  const std::scoped_lock lock(deferred_mutex);
-  if (!deferred_) deferred_ = std::move(error);
+  const std::scoped_lock lock(rare_changes());
+  if (deferred_) return;
+  deferred_ = std::move(error);
+  ++deferred_count;
   has_deferred_ = true;
 }
 
 void Memory::throw_deferred() {
-  const std::scoped_lock lock(deferred_mutex);
+  const std::scoped_lock lock(rare_changes());
+  if (!deferred_) return;
   has_deferred_ = false;
-  if (deferred_) std::rethrow_exception(std::exchange(deferred_, nullptr));
+  --deferred_count;
+  std::rethrow_exception(std::exchange(deferred_, nullptr));
 }
+
+bool Memory::any_has_deferred() { return deferred_count.load(std::memory_order_relaxed) != 0; }
 
 }  // namespace tbuf::detail

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <atomic>
-#include <cstddef>
 #include <exception>
 #include <functional>
 #include <memory>
+#include <vector>
 
 #include "core/diagnostics/redundant_sync_counter.h"
 #include "core/memory/execution_context.h"
@@ -13,48 +13,44 @@
 namespace tbuf::detail {
 
 class Memory;
+struct Span;
 using MemoryRef = std::shared_ptr<Memory>;
 
-/// Some bytes of one Memory, as a tensor reaches them. It borrows, and is never empty.
-struct Span {
-  Memory* memory;
-  std::uint64_t offset;
-  std::uint64_t size;
-  const char* name;
-  std::uint64_t tensor_offset = 0;
-  std::uint32_t flags = 0;  ///< TBUF_SPAN_*
+/// Names a space in which equal addresses are the same byte: the host's pointers, the addresses of
+/// one piece of hardware, or the offsets in one object.
+struct AddressSpaceId {
+  std::uint64_t issuer = 0;
+  std::uint64_t object = 0;
 
-  bool reads() const { return (flags & TBUF_SPAN_READ) != 0; }
-  bool writes() const { return (flags & TBUF_SPAN_WRITE) != 0; }
-  bool is_sparse() const { return (flags & TBUF_SPAN_SPARSE) != 0; }
-
-  Span with(std::uint32_t more_flags) const {
-    return {memory, offset, size, name, tensor_offset, flags | more_flags};
-  }
-
-  Span part(std::uint64_t from, std::uint64_t count) const {
-    return {memory, offset + from, count, name, tensor_offset + from, flags};
-  }
-
-  std::byte* host() const;
-  tbuf_span abi() const;
-  /// The same, for a call in which the device works on it.
-  tbuf_span for_device() const;
+  friend auto operator<=>(const AddressSpaceId&, const AddressSpaceId&) = default;
 };
+inline constexpr AddressSpaceId host_pointers{};
 
-/// The bytes of `a` that `b` reaches too, by any address. Its size is 0 if there are none.
-Span intersection(const Span& a, const Span& b);
+/// While one of these lives, the release callbacks that fall due on its thread are gathered here
+/// and not called. That lets the library drop memory where the program's code must not run.
+class GatheredReleases {
+ public:
+  GatheredReleases();
+  GatheredReleases(const GatheredReleases&) = delete;
+  GatheredReleases& operator=(const GatheredReleases&) = delete;
+  ~GatheredReleases();
+
+  std::vector<std::function<void()>> callbacks;
+
+ private:
+  GatheredReleases* const outer_;
+};
 
 /// One allocation, import or wrapped range, shared by all that use it. Thread-safe.
 class Memory : public std::enable_shared_from_this<Memory> {
  public:
   using Release = std::function<void()>;
 
-  /// A `stream` makes it usable, and frees it, in that stream's order.
+  /// With an `order`, the memory is usable, and is freed, in that stream's order.
   static MemoryRef allocate(const DeviceRef& device, const char* name, std::uint64_t size,
-                            MemoryKind kind, const std::shared_ptr<NativeStream>& stream = {});
+                            MemoryKind kind, const StreamOrder& order = {});
 
-  /// These two borrow, until `own` is called.
+  /// These two borrow the bytes, until `own` is called.
   static MemoryRef wrap_host(const void* data, std::uint64_t size, bool read_only);
   static MemoryRef import(const DeviceRef& device, const tbuf_handle& handle, std::uint64_t size);
 
@@ -63,19 +59,13 @@ class Memory : public std::enable_shared_from_this<Memory> {
   Memory& operator=(const Memory&) = delete;
   virtual ~Memory();
 
-  /// From now on it keeps itself alive, and calls `release` at its end. Before it is shared only.
+  // Call these two only before another thread can see the memory.
+
+  /// Has the memory call `release` at its end, and no longer count as borrowed.
   void own(Release release) noexcept;
-  /// Before it is shared only.
   void make_read_only() { read_only_ = true; }
 
-  /// They count the buffers on borrowed memory, and say whether this is the first, or the last.
-  bool add_borrower() { return borrowers_++ == 0; }
-  bool remove_borrower() { return --borrowers_ == 0; }
-
-  /// Call once a descriptor for it has been given out.
-  void mark_exported() const {
-    if (block_) block_->exported = true;
-  }
+  // ---- What it is ----
 
   const DeviceRef& device() const { return device_; }
   const tbuf_memory& record() const { return *record_; }
@@ -83,9 +73,13 @@ class Memory : public std::enable_shared_from_this<Memory> {
   bool has_flag(std::uint32_t flag) const { return (record_->flags & flag) != 0; }
   RedundantSyncCounter& redundant_syncs() { return redundant_syncs_; }
   bool is_borrowed() const { return borrowed_; }
+  bool has_release_callback() const { return release_ != nullptr; }
   bool is_read_only() const { return read_only_; }
   /// Whether the backend made the record, and so may be handed it.
   bool is_backends() const { return block_ || imported_; }
+
+  /// Whether it is an allocation of just this size, whose granules therefore hold nothing else.
+  bool is_allocation_of(std::uint64_t size) const { return block_ && record_->size == size; }
 
   /// The host may use it with no sync.
   bool is_plain() const { return plain_; }
@@ -96,65 +90,108 @@ class Memory : public std::enable_shared_from_this<Memory> {
   /// It has a device's side that its backend can work on.
   bool is_on_device() const { return !plain_ && reachable_; }
 
-  /// The device's address of a byte, and how many are contiguous from there.
-  std::pair<std::uint64_t, std::uint64_t> resolve(std::uint64_t offset, const char* name) const;
-
   virtual std::uint32_t ordinal() const { return device_->info().ordinal; }
   virtual AddressSpace address_space() const {
     return static_cast<AddressSpace>(device_->info().address_space);
   }
 
+  // ---- Its identity ----
+
+  /// Calls `visit(AddressSpaceId, address of the first byte)` for each space in which other memory
+  /// could name the same bytes. Memory that has no address is a space of its own.
+  template <class Visit>
+  void for_each_address(Visit visit) const {
+    const auto visit_object = [&](const tbuf_identity& identity) {
+      visit({identity.issuer, identity.object}, identity.offset);
+    };
+    const bool has_address = has_linear_address();
+    if (record_->identity.object != 0) visit_object(record_->identity);
+    if (has_inode_.load(std::memory_order_acquire)) visit_object(inode_);
+    if (record_->host != nullptr) visit(host_pointers, number_of(record_->host));
+    if (has_address) visit({number_of(device_->info().domain)}, record_->address);
+    if (record_->host == nullptr && !has_address) visit({number_of(record_)}, 0);
+  }
+
+  /// Returns the device's address of a byte, and how many bytes are contiguous from there.
+  std::pair<std::uint64_t, std::uint64_t> resolve(std::uint64_t offset, const char* name) const;
+
+  /// Call this once the backend has given out a descriptor for the memory. It returns true if the
+  /// memory takes its identity from that, so that work which is already queued is not known by it.
+  bool note_export(const tbuf_handle& handle);
+
+  // ---- Who uses it ----
+
+  /// The holders are the program's buffers and scopes. These say whether this is the first holder,
+  /// or the last.
+  bool add_holder() { return holders_++ == 0; }
+  bool remove_holder() { return --holders_ == 0; }
+
+  /// These two bracket each use by queued work. `stream` is as `StreamOrder::key` gives it.
+  void add_queued_use(const void* stream);
+  void remove_queued_use() { --queued_uses_; }
+  bool has_queued_uses() const { return queued_uses_ != 0; }
+
+  /// Call this when the last holder has gone. If only the stream in whose order the memory was
+  /// allocated still uses it, the pool may at once give it to later work of that stream.
+  void offer_to_its_stream() noexcept;
+
+  /// A diagnostic sets this, to be called as the memory ends.
+  std::atomic<void (*)(Memory&) noexcept> before_end{nullptr};
+
+  // ---- The backend's calls, for a span that is one run. A subclass replaces them. ----
+
   virtual void sync(const Span& span, tbuf_direction direction, const ExecutionContext& context);
-  /// Call before the host overwrites a span of shared memory.
-  virtual void prepare_write(const Span& span);
   virtual void read(const Span& from, void* to, const ExecutionContext& context);
   virtual void write(const Span& to, const void* from, const ExecutionContext& context);
 
-  /// Keeps an error that a destructor could not throw, for `raise_deferred` to throw once.
+  // ---- An error that nothing else is left to throw ----
+
+  /// Keeps the error for `raise_deferred` to throw once.
   void defer(std::exception_ptr error) noexcept;
   void raise_deferred() {
     if (has_deferred_.load(std::memory_order_relaxed)) throw_deferred();
   }
+  /// Whether any memory of the process keeps one.
+  static bool any_has_deferred();
 
  protected:
-  /// For memory that no backend knows.
-  void describe(MemoryKind kind, void* host, std::uint64_t address);
-
-  /// Fetches the granules that the span covers only in part, so that flushing them is harmless.
-  void fetch_edges(const Span& span, std::uint64_t granule);
+  /// Describes memory that no backend knows.
+  void describe(MemoryKind kind, void* host, std::uint64_t address, std::uint64_t granularity = 1);
 
  private:
+  static std::uint64_t number_of(const void* pointer) {
+    return reinterpret_cast<std::uintptr_t>(pointer);
+  }
+
+  bool has_linear_address() const {
+    return is_on_device() && !has_flag(TBUF_MEMORY_RESOLVED) &&
+           (record_->address != 0 || record_->identity.object == 0);
+  }
+
   void classify();
+  bool identify_by(const tbuf_handle& handle);
   void throw_deferred();
 
   DeviceRef device_;
   tbuf_memory own_record_;
   tbuf_memory* record_ = &own_record_;
-  std::unique_ptr<Pool::Block> block_;
-  std::shared_ptr<NativeStream> stream_;
+  StreamOrder order_;
+  BlockRef block_;
   Release release_;
+  tbuf_identity inode_{};  // This is of a descriptor, unless the backend's identity says the same.
   RedundantSyncCounter redundant_syncs_;
   std::exception_ptr deferred_;
-  std::atomic<std::uint32_t> borrowers_{0};
+  std::atomic<std::uint32_t> holders_{0};
+  std::atomic<std::uint32_t> queued_uses_{0};
+  std::atomic<bool> has_inode_{false};
+  std::atomic<bool> left_its_stream_{false};
   std::atomic<bool> has_deferred_{false};
+  bool offered_ = false;
   bool imported_ = false;
   bool borrowed_ = true;
   bool read_only_ = false;
   bool plain_ = false;
   bool reachable_ = true;
 };
-
-inline std::byte* Span::host() const {
-  return static_cast<std::byte*>(memory->record().host) + offset;
-}
-
-inline tbuf_span Span::abi() const {
-  return {sizeof(tbuf_span), &memory->record(), offset, size, flags, name, tensor_offset};
-}
-
-inline tbuf_span Span::for_device() const {
-  memory->redundant_syncs().note_device_work();
-  return abi();
-}
 
 }  // namespace tbuf::detail

@@ -5,74 +5,61 @@
 namespace tbuf::detail {
 namespace {
 
-/// A span's first byte, by one of the three names under which another span can reach it.
-using Position = std::pair<const Memory*, std::uint64_t>;
+/// Up to this many pieces on one side, comparing all pairs is quicker than sorting.
+constexpr std::size_t few_pieces = 16;
 
-Position in_memory(const Span& span) { return {span.memory, span.offset}; }
-Position on_device(const Span& span) {
-  return {nullptr, span.memory->record().address + span.offset};
-}
-Position on_host(const Span& span) {
-  return {nullptr, reinterpret_cast<std::uintptr_t>(span.memory->record().host) + span.offset};
-}
-
-bool overlap_pairwise(const Placement& a, const Placement& b) {
-  for (std::size_t i = 0; i < a.pieces.size(); ++i) {
-    const Span span = a.piece_span(i);
-    for (std::size_t j = 0; j < b.pieces.size(); ++j) {
-      if (intersection(span, b.piece_span(j)).size > 0) return true;
-    }
-  }
-  return false;
-}
-
-/// A tensor's pieces are of one size, so a span that meets any meets one of its two neighbours.
-bool overlap_by_neighbours(const Placement& a, const Placement& b) {
-  std::vector<Span> sorted;
-  sorted.reserve(b.pieces.size());
-  for (std::size_t j = 0; j < b.pieces.size(); ++j) sorted.push_back(b.piece_span(j));
-  for (const auto position : {in_memory, on_device, on_host}) {
-    std::ranges::sort(sorted, {}, position);
+/// Calls `test(i, j)` for the pieces of `a` and `b` that may meet, until it returns true.
+template <class Test>
+bool any_pair(const Placement& a, const Placement& b, Test test) {
+  if (std::min(a.pieces.size(), b.pieces.size()) <= few_pieces) {
     for (std::size_t i = 0; i < a.pieces.size(); ++i) {
-      const Span span = a.piece_span(i);
-      const auto next = std::ranges::lower_bound(sorted, position(span), {}, position);
-      if (next != sorted.end() && intersection(span, *next).size > 0) return true;
-      if (next != sorted.begin() && intersection(span, next[-1]).size > 0) return true;
+      for (std::size_t j = 0; j < b.pieces.size(); ++j) {
+        if (test(i, j)) return true;
+      }
     }
+    return false;
   }
-  return false;
+  std::vector<std::tuple<AddressSpaceId, std::uint64_t, std::size_t>> sorted;
+  for (std::size_t j = 0; j < b.pieces.size(); ++j) {
+    b.piece_span(j).for_each_extent([&](const AddressSpaceId& space, const Extent& extent) {
+      sorted.emplace_back(space, extent.begin, j);
+    });
+  }
+  std::ranges::sort(sorted);
+  bool found = false;
+  for (std::size_t i = 0; i < a.pieces.size() && !found; ++i) {
+    a.piece_span(i).for_each_extent([&](const AddressSpaceId& space, const Extent& extent) {
+      // The pieces of one tensor are all of one size.
+      const std::uint64_t earliest = extent.begin - std::min(extent.begin, b.piece_size() - 1);
+      const auto end = std::tuple(space, extent.begin + extent.size, std::size_t{0});
+      auto next = std::ranges::lower_bound(sorted, std::tuple(space, earliest, std::size_t{0}));
+      for (; !found && next != sorted.end() && *next < end; ++next)
+        found = test(i, std::get<2>(*next));
+    });
+  }
+  return found;
 }
 
 }  // namespace
 
 bool overlap(const Placement& a, const Placement& b) {
-  constexpr std::size_t few = 64;
-  return std::min(a.pieces.size(), b.pieces.size()) <= few ? overlap_pairwise(a, b)
-                                                           : overlap_by_neighbours(a, b);
+  return any_pair(a, b, [&](std::size_t i, std::size_t j) {
+    if (!overlap(a.piece_span(i), b.piece_span(j))) return false;
+    return overlap(a.piece_elements(i).cover(TBUF_SPAN_READ),
+                   b.piece_elements(j).cover(TBUF_SPAN_WRITE));
+  });
 }
 
 bool share_elements(const Placement& a, const Placement& b) {
-  if (!overlap(a, b)) return false;
-  if (!a.has_gaps() || !b.has_gaps()) return true;
-  bool shared = false;
-  for (std::size_t j = 0; j < b.pieces.size() && !shared; ++j) {
-    const Span piece = b.piece_span(j);
-    std::vector<bool> of_a(piece.size);
-    const auto flags_of = [&](const Span& run) {
-      const Span common = intersection(piece, run);
-      const auto first = of_a.begin() + static_cast<std::ptrdiff_t>(common.offset - piece.offset);
-      return std::pair(first, first + static_cast<std::ptrdiff_t>(common.size));
-    };
-    a.for_each_run(0, a.geometry().data_size, [&](const Span& run) {
-      const auto [first, last] = flags_of(run);
-      std::fill(first, last, true);
+  return any_pair(a, b, [&](std::size_t i, std::size_t j) {
+    if (!overlap(a.piece_span(i), b.piece_span(j))) return false;
+    bool shared = false;
+    a.piece_elements(i).for_each_exact_span([&](const Span& mine) {
+      b.piece_elements(j).for_each_exact_span(
+          [&](const Span& theirs) { shared = shared || overlap(mine, theirs); });
     });
-    b.for_each_run(0, b.geometry().data_size, [&](const Span& run) {
-      const auto [first, last] = flags_of(run);
-      shared = shared || std::find(first, last, true) != last;
-    });
-  }
-  return shared;
+    return shared;
+  });
 }
 
 }  // namespace tbuf::detail

@@ -4,10 +4,10 @@
 
 namespace tbuf::detail {
 
-/// Whether any pieces of the two share a byte, gaps included.
+/// Whether a copy from `a` to `b` would write a byte that it reads, short gaps included.
 bool overlap(const Placement& a, const Placement& b);
 
-/// The same, except that two tensors may lie in each other's gaps.
+/// Whether some byte holds an element of each. Two tensors may lie in each other's gaps.
 bool share_elements(const Placement& a, const Placement& b);
 
 }  // namespace tbuf::detail

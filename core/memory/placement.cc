@@ -1,16 +1,77 @@
 #include "core/memory/placement.h"
 
 #include "core/base/text.h"
-#include "core/stream/dependency_tracker.h"
 
 namespace tbuf::detail {
+namespace {
+
+using VisitBlock = std::function<void(const Elements&, std::uint64_t)>;
+
+/// Returns the block that begins `skipped` stored elements later.
+Elements moved_on(Elements block, std::uint64_t skipped) {
+  const std::uint64_t bit = skipped * block.bits + (block.starts_in_upper_half ? 4 : 0);
+  block.start = block.start.part(bit / 8, 0);
+  block.starts_in_upper_half = bit % 8 != 0;
+  return block;
+}
+
+/// Cuts elements [begin, end) of a block, counted in its order, into blocks: the rest of the first
+/// index of its outer axis, the whole ones, and the start of the last. `bit` is its dense position.
+void cut_elements(const Elements& block, std::uint64_t bit, std::uint64_t begin, std::uint64_t end,
+                  const VisitBlock& visit) {
+  const std::uint64_t each = block.count() / block.axes.front().count;
+  while (begin < end) {
+    const std::uint64_t index = begin / each;
+    Elements part = moved_on(block, index * block.axes.front().stride);
+    const std::uint64_t part_bit = bit + index * each * block.bits;
+    const std::uint64_t whole = begin % each == 0 ? (end - begin) / each : 0;
+    const std::uint64_t stop = whole > 0 ? begin + whole * each : std::min(end, (index + 1) * each);
+    if (whole > 0) {
+      part.axes.front().count = whole;
+      visit(part, part_bit);
+    } else {
+      part.axes.erase(part.axes.begin());
+      cut_elements(part, part_bit, begin - index * each, stop - index * each, visit);
+    }
+    begin = stop;
+  }
+}
+
+/// The same for bits [begin, end), whose two ends may lie inside elements.
+void cut_bits(const Elements& block, std::uint64_t bit, std::uint64_t begin, std::uint64_t end,
+              const VisitBlock& visit) {
+  const std::uint64_t bits = block.bits;
+  while (begin < end) {
+    const std::uint64_t index = begin / bits;
+    if (begin % bits == 0 && end - begin >= bits) {
+      cut_elements(block, bit, index, end / bits, visit);
+      begin = end - end % bits;
+      continue;
+    }
+    const std::uint64_t stop = std::min(end, (index + 1) * bits);
+    cut_elements(block, bit, index, index + 1, [&](const Elements& element, std::uint64_t) {
+      visit({element.start.part(begin % bits / 8, 0), 8, false, {{(stop - begin) / 8, 1}}},
+            bit + begin);
+    });
+    begin = stop;
+  }
+}
+
+}  // namespace
 
 Placement Placement::allocate(const TensorDesc& desc, const DeviceRef& device, MemoryKind kind,
-                              const std::shared_ptr<NativeStream>& stream) {
+                              const StreamOrder& order) {
   Placement placement{desc, {}};
   placement.pieces.push_back(
-      {Memory::allocate(device, placement.name(), desc.get_storage_size(), kind, stream)});
+      {Memory::allocate(device, placement.name(), desc.get_storage_size(), kind, order)});
   return placement;
+}
+
+bool Placement::has_gaps() const {
+  if (is_dense()) return false;
+  const Geometry& layout = geometry();
+  return layout.self_overlapping || layout.bits < 8 ||
+         piece_size() * pieces.size() != layout.data_size;
 }
 
 std::size_t Placement::piece_size() const {
@@ -25,6 +86,41 @@ Span Placement::piece_span(std::size_t index) const {
   return {piece.memory.get(), piece.offset, size, name(), index * size};
 }
 
+Elements Placement::piece_elements(std::size_t index) const {
+  if (is_dense()) return {piece_span(index), 8, false, {{piece_size(), 1}}};
+  const Geometry& layout = geometry();
+  Elements block{piece_span(index), layout.bits};
+  for (std::size_t axis = lies_apart() ? 1 : 0; axis < layout.run_axis; ++axis) {
+    block.axes.push_back({static_cast<std::uint64_t>(layout.shape[axis]),
+                          static_cast<std::uint64_t>(layout.strides[axis])});
+  }
+  block.axes.push_back({layout.run_elements, 1});
+  return block;
+}
+
+Placement Placement::part(const TensorDesc& part_desc, Pieces part_pieces) const {
+  const bool shares = shares_last_byte_with(part_desc, part_pieces[0]);
+  return {part_desc, std::move(part_pieces), shares};
+}
+
+bool Placement::shares_last_byte_with(const TensorDesc& part_desc, const Piece& start) const {
+  const Geometry& layout = Geometry::of(part_desc);
+  if (geometry().bits != 4 || layout.bits != 4 || !layout.dense || layout.vector_axis >= 0 ||
+      layout.element_num % 2 == 0) {
+    return false;
+  }
+  // The spare half byte of a dense tensor is its own, and so that of a view which ends where it
+  // does.
+  return !is_dense() || geometry().element_num % 2 == 0 || start.memory != pieces.back().memory ||
+         start.offset + layout.data_size != pieces.back().offset + piece_size();
+}
+
+Placement Placement::slice(std::size_t first, std::size_t count) const {
+  Pieces items{item_piece(first)};
+  for (std::size_t i = 1; lies_apart() && i < count; ++i) items.push_back(pieces[first + i]);
+  return part(slice_batch(desc, first, count), std::move(items));
+}
+
 Piece Placement::item_piece(std::size_t index) const {
   if (lies_apart()) return pieces[index];
   if (index > 0) require_whole_items(desc);
@@ -32,73 +128,24 @@ Piece Placement::item_piece(std::size_t index) const {
   return {pieces[0].memory, pieces[0].offset + layout.bytes(index * layout.item_stride)};
 }
 
-Placement Placement::slice(std::size_t first, std::size_t count) const {
-  Placement part{slice_batch(desc, first, count), {item_piece(first)}};
-  for (std::size_t i = 1; lies_apart() && i < count; ++i) part.pieces.push_back(pieces[first + i]);
-  return part;
-}
-
-Placement Placement::for_queue() const {
-  Placement held = *this;
-  for (Piece& piece : held.pieces) piece.memory = piece.memory->shared_from_this();
-  return held;
-}
-
-bool Placement::has_gaps() const {
+void Placement::for_each_block(std::uint64_t offset, std::uint64_t size,
+                               const VisitBlock& visit) const {
+  if (size == 0) return;
   const Geometry& layout = geometry();
-  if (layout.dense) return false;
-  return layout.self_overlapping || layout.bits < 8 ||
-         piece_size() * pieces.size() != layout.data_size;
-}
-
-bool Placement::has_long_runs() const {
-  constexpr std::size_t cache_line = 64;
-  const Geometry& layout = geometry();
-  return !layout.self_overlapping && layout.bits >= 8 &&
-         layout.bytes(layout.run_elements) >= cache_line;
-}
-
-std::uint64_t Placement::dense_bits() const {
-  const Geometry& layout = geometry();
-  return layout.dense ? layout.data_size * 8 : layout.element_num * layout.bits;
-}
-
-Span Placement::next_run(std::uint64_t& bit, std::uint64_t end) const {
-  const Geometry& layout = geometry();
-  const std::size_t outer_axes = std::max<std::size_t>(layout.run_axis, lies_apart() ? 1 : 0);
-  const std::uint64_t run_bits =
-      layout.bits * (outer_axes == layout.run_axis ? layout.run_elements : layout.item_stride);
-
-  std::uint64_t run = bit / run_bits;
-  std::uint64_t stored_bit = bit % run_bits;
-  const std::uint64_t length = std::min(run_bits - stored_bit, end - bit);
-  for (std::size_t axis = outer_axes; axis-- > (lies_apart() ? 1 : 0);) {
-    const auto size = static_cast<std::uint64_t>(desc.get_shape()[axis]);
-    stored_bit += run % size * layout.strides[axis] * layout.bits;
-    run /= size;
+  const std::uint64_t all = is_dense() ? layout.data_size * 8 : layout.element_num * layout.bits;
+  const std::uint64_t each = all / pieces.size();
+  const std::uint64_t end = std::min((offset + size) * 8, all);
+  for (std::uint64_t begin = offset * 8; begin < end;) {
+    const std::uint64_t index = begin / each;
+    const std::uint64_t stop = std::min(end, (index + 1) * each);
+    cut_bits(piece_elements(index), index * each, begin - index * each, stop - index * each, visit);
+    begin = stop;
   }
-  const Piece& piece = pieces[run];
-  const Span span{piece.memory.get(), piece.offset + stored_bit / 8,
-                  (stored_bit + length + 7) / 8 - stored_bit / 8, name(), bit / 8};
-  bit += length;
-  return span;
-}
-
-void Placement::await(std::uint32_t intent) const {
-  if (timeline::is_idle()) return;
-  // One look at the whole saves one for each row.
-  if (!lies_apart() && has_gaps() && timeline::is_clear(piece_span(0).with(intent))) return;
-  for_each_extent([&](const Span& span) { timeline::await(span.with(intent)); });
-}
-
-void Placement::await(std::uint64_t offset, std::uint64_t size, std::uint32_t intent) const {
-  if (timeline::is_idle()) return;
-  if (size == geometry().data_size) return await(intent);
-  for_each_run(offset, size, [&](const Span& span) { timeline::await(span.with(intent)); });
 }
 
 void Placement::add_uses(std::vector<Use>& uses, std::uint32_t intent) const {
-  for_each_extent([&](const Span& span) { uses.emplace_back(span.with(intent), desc); });
+  for_each_span(0, geometry().data_size, intent,
+                [&](const Span& span) { uses.emplace_back(span, desc); });
 }
 
 void Placement::require_writable() const {

@@ -6,160 +6,166 @@
 #include <bit>
 
 #include "core/diagnostics/trace.h"
-#include "core/memory/device_state.h"
-#include "core/stream/dependency_tracker.h"
+#include "core/memory/native_stream.h"
+#include "tbuf/abi/error.h"
+
+// These exist only if the program was built with AddressSanitizer, however this library was.
+#pragma weak __asan_poison_memory_region
+#pragma weak __asan_unpoison_memory_region
 
 namespace tbuf::detail {
 namespace {
 
-/// Under AddressSanitizer, touching a block's host side while the pool holds it is reported.
-void poison(const tbuf_memory& record) {
-  if (record.host != nullptr) ASAN_POISON_MEMORY_REGION(record.host, record.size);
+/// Has AddressSanitizer report, or allow again, any access to the host's side of a block.
+void set_poisoned(const Block& block, bool poisoned) {
+  const auto mark = poisoned ? __asan_poison_memory_region : __asan_unpoison_memory_region;
+  if (mark != nullptr && block.record.host != nullptr) mark(block.record.host, block.record.size);
 }
 
-void unpoison(const tbuf_memory& record) {
-  if (record.host != nullptr) ASAN_UNPOISON_MEMORY_REGION(record.host, record.size);
+/// There are four classes to each doubling, at most 2 MiB apart, so little of a block is waste.
+std::uint64_t size_class(std::uint64_t size) {
+  const auto step = std::clamp<std::uint64_t>(std::bit_floor(size) / 4, 256, 2 << 20);
+  return (size + step - 1) & ~(step - 1);
 }
 
 }  // namespace
 
-std::uint64_t Pool::size_class(std::uint64_t size) {
-  const std::uint64_t step = std::max<std::uint64_t>(std::bit_floor(size) / 4, 256);
-  return (size + step - 1) & ~(step - 1);
+Block::Block(BackendDevice& device, const tbuf_allocation& request)
+    : record(device.blank_record(request.size)),
+      requested_kind(request.kind),
+      device_(device),
+      stream_(request.stream) {
+  const trace::Slice slice("memory", "allocate", request.name, device, request.size);
+  device.call<&tbuf_backend::allocate>(request.name, &request, &record);
+  auto& counters = device.counters;
+  counters.allocations.add(1);
+  counters.peak_bytes_allocated.raise_to(counters.bytes_allocated.add(record.size));
 }
 
-std::unique_ptr<Pool::Block> Pool::acquire(tbuf_allocation request) {
-  const std::uint64_t exact_size = request.size;
-  if (request.stream == nullptr && size_class(exact_size) <= limit_ && !device_.is_lost()) {
-    request.size = size_class(exact_size);
-    if (auto block = take({request.size, request.kind})) return block;
+Block::~Block() {
+  const trace::Slice slice("memory", "free", "", device_, record.size);
+  set_poisoned(*this, false);
+  device_.counters.bytes_allocated.subtract(record.size);
+  device_.release<&tbuf_backend::release>(&record, stream_);
+}
+
+// Only this device's own streams tell the pool when they close.
+bool Pool::keeps(std::uint64_t size, const StreamOrder& order) const {
+  return size <= limit_ && !device_.is_lost() &&
+         (!order.native || &order.native->device() == &device_);
+}
+
+BlockRef Pool::acquire(const char* name, std::uint64_t size, tbuf_memory_kind kind,
+                       const StreamOrder& order) {
+  const bool is_pooled = keeps(size_class(size), order);
+  const std::uint64_t rounded = is_pooled ? size_class(size) : size;
+  if (is_pooled) {
+    BlockRef block = take({rounded, kind, order.key()});
+    // To the backend, the memory of a stream that is a thread is like any other.
+    if (!block && !order.native && order.queue != nullptr) block = take({rounded, kind, nullptr});
+    if (block) return block;
   }
   try {
-    return allocate(request);
+    return allocate(name, rounded, kind, order);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::out_of_memory) throw;
-    const std::uint64_t before = device_.counters.bytes_allocated.get();
-    timeline::collect();
+    if (const auto release = release_finished_work.load()) release();
     trim(0);
-    if (device_.counters.bytes_allocated.get() >= before && request.size == exact_size) throw;
   }
-  request.size = exact_size;
-  return allocate(request);
+  return allocate(name, size, kind, order);
 }
 
-void Pool::recycle(std::unique_ptr<Block> block, void* stream) noexcept {
-  if (stream != nullptr || !is_enabled() || !hold(block)) release(*block, stream);
+BlockRef Pool::allocate(const char* name, std::uint64_t size, tbuf_memory_kind kind,
+                        const StreamOrder& order) {
+  void* const stream = order.native ? order.native->handle() : nullptr;
+  return std::make_shared<Block>(
+      device_, tbuf_allocation{sizeof(tbuf_allocation), name, size, kind, stream});
 }
 
-void Pool::trim(std::uint64_t keep) noexcept {
-  std::array<std::unique_lock<std::mutex>, shard_count> locks;
-  std::uint64_t held = 0;
-  for (std::size_t i = 0; i < shard_count; ++i) {
-    locks[i] = std::unique_lock(shards_[i].mutex);
-    held += shards_[i].bytes_held;
-  }
-  while (held > keep) {
-    Shard& shard = *std::ranges::max_element(shards_, {}, [](const Shard& each) {
-      return each.free.empty() ? 0 : each.free.rbegin()->first.first;
-    });
-    const auto largest = std::prev(shard.free.end());
-    auto& blocks = largest->second;
-    for (; held > keep && !blocks.empty(); blocks.pop_back()) {
-      const Block& block = *blocks.back();
-      held -= block.record.size;
-      shard.bytes_held -= block.record.size;
-      unpoison(block.record);
-      release(block, nullptr);
-    }
-    if (blocks.empty()) shard.free.erase(largest);
-  }
-}
-
-std::uint64_t Pool::sum(std::uint64_t Shard::* count) const {
-  std::uint64_t total = 0;
-  for (const Shard& shard : shards_) {
-    const std::scoped_lock lock(shard.mutex);
-    total += shard.*count;
-  }
-  return total;
-}
-
-std::unique_ptr<Pool::Block> Pool::Shard::take(Key key) {
-  const std::scoped_lock lock(mutex);
-  const auto found = free.find(key);
-  if (found == free.end() || found->second.empty()) return nullptr;
-  std::unique_ptr<Block> block = std::move(found->second.back());
-  found->second.pop_back();
-  bytes_held -= key.first;
-  ++hits;
-  unpoison(block->record);
+BlockRef Pool::take(const Shelf& shelf) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = shelves_.find(shelf);
+  if (found == shelves_.end() || found->second.empty()) return nullptr;
+  std::deque<Kept>& blocks = found->second;
+  if (blocks.back().block->generation != fork_generation()) return nullptr;
+  BlockRef block = std::move(blocks.back().block);
+  blocks.pop_back();
+  bytes_held_ -= shelf.size;
+  hits_.add(1);
+  set_poisoned(*block, false);
   return block;
 }
 
-bool Pool::Shard::hold(std::unique_ptr<Block>& block, std::uint64_t grant) {
-  const tbuf_memory& record = block->record;
-  const std::scoped_lock lock(mutex);
-  allowance += grant;
-  if (record.size > allowance - bytes_held) return false;
-  free[{record.size, block->requested_kind}].push_back(std::move(block));
-  bytes_held += record.size;
-  poison(record);
-  return true;
-}
-
-std::uint64_t Pool::Shard::give_back() {
-  const std::scoped_lock lock(mutex);
-  return std::exchange(allowance, bytes_held) - bytes_held;
-}
-
-std::unique_ptr<Pool::Block> Pool::take(Key key) {
-  const std::size_t own = own_shard();
-  for (std::size_t i = 0; i < shard_count; ++i) {
-    if (auto block = shards_[(own + i) % shard_count].take(key)) return block;
-  }
-  return nullptr;
-}
-
-bool Pool::hold(std::unique_ptr<Block>& block) noexcept {
+void Pool::recycle(BlockRef block, const StreamOrder& order) noexcept {
   const tbuf_memory& record = block->record;
   const std::uint64_t size = record.size;
-  if (size != size_class(size) || size > limit_ || block->exported) return false;
+  if (!keeps(size, order) || size != size_class(size) || block->exported ||
+      block->generation != fork_generation()) {
+    return;
+  }
   try {
     // Its last owner may have left dirty cache lines, and an allocation must have none.
     if (record.kind == TBUF_MEMORY_SHARED && (record.flags & TBUF_MEMORY_MIRRORED) == 0) {
       const tbuf_span whole{sizeof whole, &record, 0, size, TBUF_SPAN_SPARSE, "", 0};
       device_.call<&tbuf_backend::sync>(nullptr, &whole, TBUF_TO_DEVICE, nullptr);
     }
-    Shard& own = shards_[own_shard()];
-    if (own.hold(block, 0)) return true;
-    const std::scoped_lock lock(granting_);
-    for (Shard& shard : shards_) {
-      if (size > limit_ - granted_) granted_ -= shard.give_back();
-    }
-    if (size > limit_ - granted_) return false;
-    granted_ += size;
-    return own.hold(block, size);
-  } catch (const std::exception&) {
-    return false;
+    std::vector<Evicted> evicted;
+    const std::scoped_lock lock(mutex_);
+    evict(limit_ - size, evicted, [](const Shelf&, const Kept& kept) { return ~kept.age; });
+    std::deque<Kept>& blocks = shelves_[{size, block->requested_kind, order.key()}];
+    if (block.use_count() == 1) set_poisoned(*block, true);
+    blocks.push_back({std::move(block), order.native, order.native != nullptr, next_age_++});
+    bytes_held_ += size;
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the block is freed instead.
   }
 }
 
-std::unique_ptr<Pool::Block> Pool::allocate(const tbuf_allocation& request) {
-  const trace::Slice slice("memory", "allocate", request.name, device_, request.size);
-  auto block = std::make_unique<Block>();
-  block->record = {sizeof(tbuf_memory), device_.handle(), request.size};
-  block->requested_kind = request.kind;
-  device_.call<&tbuf_backend::allocate>(request.name, &request, &block->record);
-  auto& counters = device_.counters;
-  counters.allocations.add(1);
-  counters.peak_bytes_allocated.raise_to(counters.bytes_allocated.add(block->record.size));
-  return block;
+/// Takes out the blocks that `rank` puts highest, until at most `keep` bytes are held.
+template <class Rank>
+void Pool::evict(std::uint64_t keep, std::vector<Evicted>& evicted, Rank rank) {
+  if (bytes_held_ <= keep) return;
+  std::erase_if(shelves_, [](const auto& shelf) { return shelf.second.empty(); });
+  while (bytes_held_ > keep) {
+    Shelves::value_type* best = nullptr;
+    for (auto& shelf : shelves_) {
+      const auto& [key, blocks] = shelf;
+      // A stream that is closing frees its own blocks.
+      if (blocks.empty() || (blocks.front().has_native && blocks.front().native.expired()))
+        continue;
+      if (best == nullptr || rank(key, blocks.front()) > rank(best->first, best->second.front())) {
+        best = &shelf;
+      }
+    }
+    if (best == nullptr) return;
+    Kept& kept = best->second.front();
+    Evicted& leaving = evicted.emplace_back(Evicted{kept.native.lock(), nullptr});
+    if (kept.has_native && !leaving.native) continue;
+    leaving.block = std::move(kept.block);
+    best->second.pop_front();
+    bytes_held_ -= best->first.size;
+  }
 }
 
-void Pool::release(const Block& block, void* stream) noexcept {
-  const trace::Slice slice("memory", "free", "", device_, block.record.size);
-  device_.counters.bytes_allocated.subtract(block.record.size);
-  device_.backend().release(device_.handle(), &block.record, stream);
+void Pool::trim(std::uint64_t keep) noexcept {
+  std::vector<Evicted> evicted;
+  const std::scoped_lock lock(mutex_);
+  evict(keep, evicted, [](const Shelf& shelf, const Kept&) { return shelf.size; });
+}
+
+void Pool::forget_stream(const void* key) noexcept {
+  Shelves closed;
+  const std::scoped_lock lock(mutex_);
+  for (auto next = shelves_.begin(); next != shelves_.end();) {
+    const auto shelf = next++;
+    if (shelf->first.stream != key) continue;
+    bytes_held_ -= shelf->first.size * shelf->second.size();
+    closed.insert(shelves_.extract(shelf));
+  }
+}
+
+std::uint64_t Pool::bytes_held() const {
+  const std::scoped_lock lock(mutex_);
+  return bytes_held_;
 }
 
 }  // namespace tbuf::detail

@@ -1,80 +1,116 @@
 #pragma once
 
-#include <array>
 #include <atomic>
+#include <deque>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <vector>
 
-#include "core/memory/shards.h"
-#include "tbuf/abi/backend.h"
+#include "core/base/fork.h"
+#include "core/plugin/backend_device.h"
 
 namespace tbuf::detail {
 
-class DeviceState;
+class NativeStream;
 
-/// Where a device's allocations come from. It keeps up to `limit` bytes of freed blocks by size
-/// class; with a limit of 0, each goes straight to the backend and back. Thread-safe.
+/// The stream in whose order some memory is allocated and freed, if there is one.
+struct StreamOrder {
+  std::shared_ptr<NativeStream> native{};  ///< It is a vendor's stream,
+  const void* queue = nullptr;             ///< or else this stands for one that is a thread.
+
+  const void* key() const { return native ? native.get() : queue; }
+};
+
+/// One allocation of a backend, which goes back there when this is destroyed.
+class Block {
+ public:
+  Block(BackendDevice& device, const tbuf_allocation& request);
+  Block(const Block&) = delete;
+  Block& operator=(const Block&) = delete;
+  ~Block();
+
+  tbuf_memory record;
+  const tbuf_memory_kind requested_kind;
+  /// A forked child may share its parent's blocks, and so never reuses them.
+  const unsigned generation = fork_generation();
+  /// A descriptor keeps its bytes in use after it is freed, so it is never handed out again.
+  std::atomic<bool> exported{false};
+
+ private:
+  BackendDevice& device_;
+  void* const stream_;
+};
+
+using BlockRef = std::shared_ptr<Block>;
+
+/// The one cache of freed memory, through which all of a device's allocations go. It keeps the most
+/// recently freed blocks, up to a limit in bytes. A block that was freed in a stream's order is
+/// reused only in that order. Thread-safe.
 class Pool {
  public:
-  struct Block {
-    tbuf_memory record;
-    tbuf_memory_kind requested_kind;
-    /// A descriptor keeps its bytes in use after it is freed, so it is never handed out again.
-    std::atomic<bool> exported{false};
-  };
-
-  Pool(DeviceState& device, std::uint64_t limit) : device_(device), limit_(limit) {}
+  Pool(BackendDevice& device, std::uint64_t limit) : device_(device), limit_(limit) {}
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
   ~Pool() { trim(0); }
 
-  /// The next of four sizes in each doubling, so at most a fifth of a block is waste.
-  static std::uint64_t size_class(std::uint64_t size);
+  /// When memory runs out, this gives up what the pool and finished work hold, and tries once more.
+  BlockRef acquire(const char* name, std::uint64_t size, tbuf_memory_kind kind,
+                   const StreamOrder& order);
 
-  bool is_enabled() const { return limit_ > 0; }
-
-  /// When memory runs out, gives up what it and finished work hold, and tries once more. A block
-  /// for a vendor's stream comes from the backend, which can free it in that stream's order.
-  std::unique_ptr<Block> acquire(tbuf_allocation request);
-
-  /// Nothing may still use the block, except work on the `stream` that it was acquired for.
-  void recycle(std::unique_ptr<Block> block, void* stream) noexcept;
+  /// Keeps the block if it can. Nothing may still use it, except the work of `order`'s stream.
+  void recycle(BlockRef block, const StreamOrder& order) noexcept;
 
   /// Frees the largest blocks, until at most `keep` bytes are held.
   void trim(std::uint64_t keep) noexcept;
 
-  std::uint64_t hits() const { return sum(&Shard::hits); }
-  std::uint64_t bytes_held() const { return sum(&Shard::bytes_held); }
+  /// Frees the blocks of a stream that is closing.
+  void forget_stream(const void* key) noexcept;
+
+  std::uint64_t hits() const { return hits_.get(); }
+  std::uint64_t bytes_held() const;
+
+  /// The stream engine sets this, to have finished work let go of its memory without delay.
+  static inline std::atomic<void (*)() noexcept> release_finished_work{nullptr};
 
  private:
-  using Key = std::pair<std::uint64_t, tbuf_memory_kind>;
+  /// Blocks of one shelf can stand in for each other.
+  struct Shelf {
+    std::uint64_t size;
+    tbuf_memory_kind kind;
+    const void* stream;
 
-  /// The blocks that some threads freed. Others look here only when their own has none.
-  struct alignas(shard_alignment) Shard {
-    std::unique_ptr<Block> take(Key key);
-    /// False if its allowance, once raised by `grant`, has no room.
-    bool hold(std::unique_ptr<Block>& block, std::uint64_t grant);
-    /// Gives up the allowance that it does not use, and returns how much that was.
-    std::uint64_t give_back();
-
-    mutable std::mutex mutex;
-    std::map<Key, std::vector<std::unique_ptr<Block>>> free;
-    std::uint64_t bytes_held = 0;
-    std::uint64_t allowance = 0;  ///< Its part of the limit.
-    std::uint64_t hits = 0;
+    friend auto operator<=>(const Shelf&, const Shelf&) = default;
   };
 
-  std::uint64_t sum(std::uint64_t Shard::* count) const;
-  std::unique_ptr<Block> take(Key key);
-  bool hold(std::unique_ptr<Block>& block) noexcept;
-  std::unique_ptr<Block> allocate(const tbuf_allocation& request);
-  void release(const Block& block, void* stream) noexcept;
+  struct Kept {
+    BlockRef block;
+    std::weak_ptr<NativeStream> native;  ///< Freeing the block takes this stream, if it had one.
+    bool has_native;
+    std::uint64_t age;
+  };
 
-  DeviceState& device_;
+  /// A block on its way out, which is freed once the lock is gone and before its stream closes.
+  struct Evicted {
+    std::shared_ptr<NativeStream> native;
+    BlockRef block;
+  };
+
+  using Shelves = std::map<Shelf, std::deque<Kept>>;
+
+  bool keeps(std::uint64_t size, const StreamOrder& order) const;
+  BlockRef take(const Shelf& shelf);
+  BlockRef allocate(const char* name, std::uint64_t size, tbuf_memory_kind kind,
+                    const StreamOrder& order);
+  template <class Rank>
+  void evict(std::uint64_t keep, std::vector<Evicted>& evicted, Rank rank);
+
+  BackendDevice& device_;
   const std::uint64_t limit_;
-  std::mutex granting_;        // Taken before a shard's lock.
-  std::uint64_t granted_ = 0;  // The sum of the allowances.
-  std::array<Shard, shard_count> shards_;
+  Counter hits_;
+  mutable ForkSafeMutex mutex_;
+  Shelves shelves_;  // On each, the oldest block comes first.
+  std::uint64_t bytes_held_ = 0;
+  std::uint64_t next_age_ = 0;
 };
 
 }  // namespace tbuf::detail

@@ -9,6 +9,7 @@ std::unique_ptr<OpInstance> OpInstance::create(const tbuf_op_creator& creator,
                                                const Fields& fields) {
   std::unique_ptr<OpInstance> op(new OpInstance(creator));
   const FieldTable table(fields);
+  const NoCancellation no_cancellation;
   tbuf_error error{};
   op->check(creator.create(table.entries().data(), table.entries().size(), &op->handle_, &error),
             error);
@@ -17,6 +18,7 @@ std::unique_ptr<OpInstance> OpInstance::create(const tbuf_op_creator& creator,
 }
 
 OpInstance::~OpInstance() {
+  const NoCancellation no_cancellation;
   if (exists_) creator_.destroy(handle_);
 }
 

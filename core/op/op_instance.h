@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "core/memory/device_state.h"
 #include "core/op/abi_tensor.h"
+#include "core/plugin/backend_device.h"
 #include "tbuf/run/fields.h"
 
 namespace tbuf::detail {
@@ -32,6 +32,7 @@ class OpInstance {
   template <auto slot, class... Args>
   bool call(Args... args) {
     if (creator_.*slot == nullptr) return false;
+    const NoCancellation no_cancellation;
     tbuf_error error;
     error.message[0] = '\0';
     check((creator_.*slot)(handle_, args..., &error), error);

@@ -1,22 +1,17 @@
+// The backends by name: those that are built in, registered by the program, or found as plugins.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "core/memory/internals.h"
+#include "tbuf/device/device.h"
 
 namespace tbuf::detail {
 
-DeviceRef open_device(std::string_view uri);
+/// Loads the backend's plugin if it has to. The table lives for ever. Throws `unavailable`.
+const tbuf_backend& find_backend(const std::string& name);
 
-/// `cpu`, which is never closed, so copying this counts no references.
-const DeviceRef& host_device();
-
-/// TBUF_DEVICE, unless it is unset or blank.
-std::optional<std::string> device_from_environment();
-
-/// Defined where libtbuf.so is put together, so that the core knows no backend.
+/// This is defined where libtbuf.so is put together, so that the core knows no backend.
 std::vector<const tbuf_backend*> built_in_backends();
 
 }  // namespace tbuf::detail

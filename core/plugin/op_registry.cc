@@ -4,6 +4,7 @@
 #include <mutex>
 #include <set>
 
+#include "core/base/fork.h"
 #include "core/plugin/plugin_loader.h"
 #include "tbuf/run/op.h"
 
@@ -26,7 +27,7 @@ tbuf_op_creator checked_table(const tbuf_op_creator& given, const std::string& o
 
 class OpRegistry {
  public:
-  // Never destroyed, so that static ops may outlive main.
+  // It is never destroyed, so that static ops may outlive main.
   static OpRegistry& instance() {
     static OpRegistry& registry = *new OpRegistry;
     return registry;
@@ -44,10 +45,9 @@ class OpRegistry {
   }
 
   std::vector<const tbuf_op_creator*> find(const std::string& name, const std::string& version) {
-    const std::scoped_lock lock(mutex_);
     const auto plugins = find_plugins("op");
     if (const auto own = plugins.find(name); own != plugins.end()) load(own->second);
-    if (auto found = matching(name, version); !found.empty()) return found;
+    if (auto found = registered(name, version); !found.empty()) return found;
 
     std::string failures;
     for (const auto& [plugin, file] : plugins) {
@@ -57,13 +57,18 @@ class OpRegistry {
         failures += concat("; ", error.what());
       }
     }
-    if (auto found = matching(name, version); !found.empty()) return found;
+    if (auto found = registered(name, version); !found.empty()) return found;
     fail(ErrorCode::unavailable, "there is no op ", quote(name), " of version ", quote(version),
          "; the ops are ", join(known()), ". Plugins, as libtbuf_op_NAME.so, load from ",
          plugin_search_path(), ", and TBUF_PLUGIN_PATH can name other folders", failures);
   }
 
  private:
+  std::vector<const tbuf_op_creator*> registered(std::string_view name, std::string_view version) {
+    const std::scoped_lock lock(mutex_);
+    return matching(name, version);
+  }
+
   bool is_taken(const tbuf_op_creator& table) const {
     return table.name == std::string_view(convert_op_name) ||
            std::ranges::any_of(matching(table.name, table.version), [&](const auto* other) {
@@ -81,15 +86,17 @@ class OpRegistry {
     return found;
   }
 
-  std::set<std::string> known() const {
+  std::set<std::string> known() {
+    const std::scoped_lock lock(mutex_);
     std::set<std::string> all{concat(convert_op_name, " 1")};
     for (const auto& creator : creators_) all.insert(concat(creator.name, " ", creator.version));
     return all;
   }
 
-  /// All of a plugin's creators, or none. One that is already here keeps its place.
+  /// Adds all of a plugin's creators, or none. One that is already here keeps its place. The plugin
+  /// loads outside the lock, since it may register more as it does.
   void load(const std::string& file) {
-    if (loaded_.contains(file)) return;
+    if (const std::scoped_lock lock(mutex_); loaded_.contains(file)) return;
     std::vector<tbuf_op_creator> tables;
     try {
       auto given = static_cast<const tbuf_op_creator* const*>(enter_plugin(file, "tbuf_op_entry"));
@@ -97,13 +104,14 @@ class OpRegistry {
     } catch (const Error& error) {
       throw Error(ErrorCode::unavailable, error.what());
     }
+    const std::scoped_lock lock(mutex_);
     for (const tbuf_op_creator& table : tables) {
       if (!is_taken(table)) creators_.push_back(table);
     }
     loaded_.insert(file);
   }
 
-  std::recursive_mutex mutex_;  // A plugin may register more as it loads.
+  ForkSafeMutex mutex_;
   std::list<tbuf_op_creator> creators_;
   std::set<std::string> loaded_;
 };

@@ -10,6 +10,9 @@
 #include <sstream>
 #include <vector>
 
+#include "core/base/cancellation.h"
+#include "core/base/fork.h"
+
 namespace tbuf::detail {
 namespace {
 
@@ -69,7 +72,7 @@ void require_whole_library(const fs::path& file) {
 
 // A plugin's threads, and the objects that it made, may outlive any handle.
 void keep_loaded(boost::dll::shared_library library) {
-  static std::mutex mutex;
+  static auto& mutex = *new ForkSafeMutex;
   static auto& loaded = *new std::set<boost::dll::shared_library>;
   const std::scoped_lock lock(mutex);
   loaded.insert(std::move(library));
@@ -99,6 +102,7 @@ std::string plugin_search_path() {
 
 const void* enter_plugin(const fs::path& file, const char* entry) {
   namespace mode = boost::dll::load_mode;
+  const NoCancellation no_cancellation;
   const void* result = nullptr;
   try {
     require_whole_library(file);

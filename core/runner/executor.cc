@@ -9,8 +9,7 @@ namespace tbuf::detail {
 namespace {
 
 ExecutionContext context_on(const DeviceRef& device) {
-  const bool has_streams = device->backend().open_stream != nullptr;
-  return {true, has_streams ? std::make_shared<NativeStream>(device, nullptr) : nullptr};
+  return {true, device->has_streams() ? std::make_shared<NativeStream>(device, nullptr) : nullptr};
 }
 
 }  // namespace
@@ -48,9 +47,7 @@ void Executor::run(std::span<const Placement> buffers, const ExecutionContext& c
   try {
     run_steps(own_context_);
   } catch (...) {
-    // Some steps may be queued already, and their memory must outlive them.
-    tbuf_error ignored;
-    plugin::guard(&ignored, [&] { own_context_.drain(); });
+    if (own_context_.stream) own_context_.stream->synchronize_after_error();
     throw;
   }
   own_context_.drain();

@@ -245,6 +245,7 @@ void IoBinding::bind_input(Entry& input, TensorBuffer* buffer, Placement& bound)
     input.last_checked = given.desc;
   }
   bound.pieces = given.pieces;
+  bound.shares_last_byte = given.shares_last_byte;
 }
 
 void IoBinding::describe_results() {
@@ -285,6 +286,7 @@ void IoBinding::bind_output(Entry& output, TensorBuffer* buffer, const TensorDes
   const std::size_t pieces =
       given.lies_apart() ? std::max<std::size_t>(bound.geometry().batch, 1) : 1;
   bound.pieces.assign(given.pieces.begin(), given.pieces.begin() + pieces);
+  bound.shares_last_byte = given.shares_last_byte_with(bound.desc, bound.pieces[0]);
 }
 
 void IoBinding::note_queued(const WorkRef& job) {

@@ -1,7 +1,8 @@
 #include "core/runner/jobs.h"
 
 #include "core/base/text.h"
-#include "core/stream/dependency_tracker.h"
+#include "core/stream/completion.h"
+#include "core/stream/observer.h"
 
 namespace tbuf::detail {
 namespace {
@@ -9,90 +10,95 @@ namespace {
 constexpr std::uint64_t id_count = std::uint64_t{1} << 31;
 constexpr std::size_t failures_kept = 1024;
 
+/// Whether the outcome is final, and a wait for the job would tell an observer nothing.
+bool is_over(const Work& job) {
+  return job.is_finished() && (job.observer == nullptr || !job.observer->counts_as_running(job));
+}
+
 }  // namespace
 
 std::uint32_t Jobs::next_id() const {
   const std::scoped_lock lock(mutex_);
-  return (retired_ + running_.size()) % id_count;
+  return (first_recent_ + recent_.size()) % id_count;
 }
 
 void Jobs::add(WorkRef work) {
   const std::scoped_lock lock(mutex_);
-  running_.push_back(std::move(work));
-  retire();
+  recent_.push_back({std::move(work)});
+  forget_finished();
 }
 
 WorkRef Jobs::last() const {
   const std::scoped_lock lock(mutex_);
-  return running_.empty() ? nullptr : running_.back();
+  return recent_.empty() ? nullptr : recent_.back().work;
 }
 
-void Jobs::finish() const noexcept {
-  if (const WorkRef work = last()) {
-    work->wait();
-    timeline::observe(*work);
+// The last job stays, for the next one to follow.
+void Jobs::forget_finished() {
+  for (; recent_.size() > 1 && is_over(*recent_.front().work);
+       recent_.pop_front(), ++first_recent_) {
+    if (error_of(*recent_.front().work)) failed_.emplace(first_recent_, std::move(recent_.front()));
+  }
+  for (; failed_.size() > failures_kept; failed_.erase(failed_.begin())) {
+    first_known_ = failed_.begin()->first + 1;
   }
 }
 
 std::uint64_t Jobs::number_of(std::int64_t id) const {
-  const std::uint64_t count = retired_ + running_.size();
-  if (std::cmp_greater_equal(id, std::min(count, id_count))) {
+  const std::uint64_t count = first_recent_ + recent_.size();
+  if (id < 0 || std::cmp_greater_equal(id, std::min(count, id_count))) {
     fail(ErrorCode::invalid_argument, "there is no job ", id, "; the runner has queued ", count);
   }
   return count - 1 - (count - 1 - id) % id_count;
 }
 
-// The last job stays, for the next one to follow.
-void Jobs::retire() {
-  for (; running_.size() > 1 && !running_.front()->tracked; running_.pop_front(), ++retired_) {
-    if (std::exception_ptr error = running_.front()->error()) {
-      failures_.emplace(retired_, Failure{std::move(error)});
-    }
+WorkRef Jobs::find(std::int64_t id) const {
+  const std::scoped_lock lock(mutex_);
+  const std::uint64_t number = number_of(id);
+  if (number >= first_recent_) return recent_[number - first_recent_].work;
+  if (number < first_known_) {
+    fail(ErrorCode::out_of_range, "the outcome of job ", id, " is no longer known: over ",
+         failures_kept, " jobs have failed since");
   }
-  for (; failures_.size() > failures_kept; failures_.erase(failures_.begin())) {
-    forgotten_ = failures_.begin()->first + 1;
+  const auto failed = failed_.find(number);
+  return failed != failed_.end() ? failed->second.work : nullptr;
+}
+
+std::vector<WorkRef> Jobs::mark_thrown(std::uint64_t first, std::uint64_t last) {
+  const std::scoped_lock lock(mutex_);
+  std::vector<WorkRef> unthrown;
+  const auto mark = [&](Job& job) {
+    if (error_of(*job.work) && !std::exchange(job.was_thrown, true)) unthrown.push_back(job.work);
+  };
+  for (auto job = failed_.lower_bound(first); job != failed_.upper_bound(last); ++job) {
+    mark(job->second);
   }
+  for (std::uint64_t number = std::max(first, first_recent_); number <= last; ++number) {
+    mark(recent_[number - first_recent_]);
+  }
+  return unthrown;
 }
 
 bool Jobs::wait(std::int64_t id, Deadline deadline) {
   std::unique_lock lock(mutex_);
-  if (id < 0 && running_.empty()) return true;
-  const std::uint64_t number = id < 0 ? retired_ + running_.size() - 1 : number_of(id);
-  std::vector<std::pair<std::uint64_t, WorkRef>> concerned;
-  for (std::uint64_t n = id < 0 ? retired_ : std::max(number, retired_); n <= number; ++n) {
-    concerned.emplace_back(n, running_[n - retired_]);
-  }
+  if (id < 0 && recent_.empty()) return true;
+  const std::uint64_t number = id < 0 ? first_recent_ + recent_.size() - 1 : number_of(id);
   lock.unlock();
 
-  if (!concerned.empty()) {
-    if (!concerned.back().second->wait(deadline)) return false;
-    timeline::observe(*concerned.back().second);
+  std::exception_ptr error;
+  if (const WorkRef job = find(static_cast<std::int64_t>(number % id_count))) {
+    if (!wait_on_host(job, deadline)) return false;
+    error = take_outcome(job);
   }
-  for (const auto& [n, work] : concerned) {
-    std::exception_ptr error = work->error();
-    if (!error) continue;
-    timeline::take_error([&job = *work](const Work& other) { return &other == &job; });
-    const std::scoped_lock relock(mutex_);
-    if (n >= forgotten_) failures_.emplace(n, Failure{std::move(error)});
-  }
-  report(number, id < 0);
+  const std::vector<WorkRef> unthrown = mark_thrown(id < 0 ? 0 : number, number);
+  for (const WorkRef& job : unthrown) take_outcome(job);
+  if (id < 0) error = unthrown.empty() ? nullptr : error_of(*unthrown.front());
+  if (error) std::rethrow_exception(error);
   return true;
 }
 
-void Jobs::report(std::uint64_t number, bool earlier_too) {
-  const std::scoped_lock lock(mutex_);
-  std::exception_ptr first;
-  const auto end = failures_.upper_bound(number);
-  for (auto entry = failures_.lower_bound(earlier_too ? 0 : number); entry != end; ++entry) {
-    Failure& failure = entry->second;
-    if (!first && !(earlier_too && failure.reported)) first = failure.error;
-    failure.reported = true;
-  }
-  if (first) std::rethrow_exception(first);
-  if (!earlier_too && number < forgotten_) {
-    fail(ErrorCode::out_of_range, "the outcome of job ", number % id_count,
-         " is no longer known: ", "over ", failures_kept, " jobs have failed since");
-  }
+void Jobs::finish() const noexcept {
+  if (const WorkRef work = last()) wait_on_host_quietly(work);
 }
 
 }  // namespace tbuf::detail

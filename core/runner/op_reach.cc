@@ -28,7 +28,7 @@ std::optional<Staging> OpReach::objection(const Placement& placement) const {
       return Staging::host_op;  // A mirror is the caller's, and a job leaves it alone.
     }
   }
-  if (!placement.geometry().dense) return Staging::strided;
+  if (!placement.is_dense()) return Staging::strided;
   if (needs_contiguous && placement.lies_apart()) return Staging::apart;
   return std::nullopt;
 }

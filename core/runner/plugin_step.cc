@@ -4,7 +4,7 @@
 
 #include "core/base/text.h"
 #include "core/copy/copy_router.h"
-#include "core/plugin/backend_registry.h"
+#include "core/device/open_devices.h"
 
 namespace tbuf::detail {
 

@@ -3,27 +3,39 @@
 #include <mutex>
 
 #include "core/base/text.h"
+#include "core/base/turn.h"
 #include "core/runner/io_binding.h"
 #include "core/runner/jobs.h"
+#include "core/stream/host_access.h"
 #include "core/stream/queue.h"
 
 namespace tbuf {
+namespace {
 
 using detail::Internals;
 using detail::Placement;
 
+/// Numbers a runner, and adds the last of its ops so that people can tell which one it is.
+std::string default_name(const detail::Graph& graph) {
+  static std::atomic<std::uint64_t> count{0};
+  return concat("runner ", ++count, " (", printable(graph.steps.back().op.name()), ")");
+}
+
+}  // namespace
+
 struct Runner::State {
   State(const Pipeline& pipeline, const Device& on)
-      : device(on), graph(std::make_shared<detail::Graph>(pipeline)) {}
+      : device(on), graph(std::make_shared<detail::Graph>(pipeline)), name(default_name(*graph)) {}
 
   const Device device;
   const std::shared_ptr<const detail::Graph> graph;
   detail::Executor executor{*graph, Internals::of(device)};
   detail::Jobs jobs;
-  detail::Queue queue{Internals::of(device), nullptr};
+  detail::Queue queue{Internals::of(device)};
 
-  std::mutex mutex;  // Guards the binding, and keeps jobs in one order.
+  detail::Turn turn;  // Its holder may use these two, and keeps the jobs in one order.
   detail::IoBinding binding{*graph, executor};
+  std::string name;
 };
 
 std::unique_ptr<Runner> Runner::create(const Pipeline& pipeline, const Device& device) {
@@ -49,17 +61,21 @@ std::vector<TensorDesc> Runner::describe_outputs(const std::vector<TensorDesc>& 
 }
 
 const std::vector<TensorBuffer*>& Runner::get_inputs() {
-  const std::scoped_lock lock(state_->mutex);
+  const std::scoped_lock turn(state_->turn);
   return state_->binding.own_inputs();
 }
 
 const std::vector<TensorBuffer*>& Runner::get_outputs() {
-  const std::scoped_lock lock(state_->mutex);
+  const std::scoped_lock turn(state_->turn);
   return state_->binding.own_outputs();
 }
 
+// Each call below waits before it takes its turn, so that it holds up no other thread meanwhile.
+// The same wait within the turn only covers what another thread has queued in between.
+
 void Runner::set_input_shape(const std::string& name, const std::vector<std::int64_t>& shape) {
-  const std::scoped_lock lock(state_->mutex);
+  state_->jobs.finish();
+  const std::scoped_lock turn(state_->turn);
   state_->jobs.finish();
   state_->binding.set_input_shape(name, shape);
 }
@@ -67,46 +83,65 @@ void Runner::set_input_shape(const std::string& name, const std::vector<std::int
 std::pair<std::uint32_t, int> Runner::execute_async(const std::vector<TensorBuffer*>& inputs,
                                                     const std::vector<TensorBuffer*>& outputs,
                                                     const std::optional<Stream>& stream) {
-  const std::scoped_lock lock(state_->mutex);
-  const auto bound = state_->binding.bind(inputs, outputs);
-  std::vector<detail::Use> uses;
-  bound->for_each_buffer(
-      [&](const Placement& buffer, auto intent) { buffer.add_uses(uses, intent); });
-  std::vector<Placement> held;
-  held.reserve(bound->buffers().size());
-  for (const Placement& buffer : bound->buffers()) held.push_back(buffer.for_queue());
-
   detail::Queue& queue = stream ? Internals::of(*stream) : state_->queue;
-  std::vector<detail::WorkRef> first;
-  if (!stream) first = detail::timeline::dependencies(uses, queue.id());
-  if (detail::WorkRef last = state_->jobs.last(); last && last->queue() != queue.id()) {
-    first.push_back(std::move(last));
-  }
+  queue.make_room();
+  const std::scoped_lock turn(state_->turn);
+  const auto bound = state_->binding.bind(inputs, outputs);
   const std::uint32_t id = state_->jobs.next_id();
-  detail::WorkRef job = queue.submit(
-      concat("job ", id), std::move(uses),
-      [&executor = state_->executor, held = std::move(held)](
-          const detail::ExecutionContext& context) { executor.run(held, context); },
-      std::move(first));
-  bound->note_queued(job);
-  state_->jobs.add(std::move(job));
+
+  detail::Submission job{concat("job ", id, " of ", state_->name)};
+  bound->for_each_buffer(
+      [&](const Placement& buffer, auto intent) { buffer.add_uses(job.uses, intent); });
+  job.body = [&executor = state_->executor,
+              buffers = std::vector(bound->buffers().begin(), bound->buffers().end())](
+                 const detail::ExecutionContext& context) { executor.run(buffers, context); };
+  if (detail::WorkRef last = state_->jobs.last()) job.dependencies.push_back(std::move(last));
+  if (!stream) {
+    for (const detail::Use& use : job.uses) job.after_conflicts.push_back(use.footprint);
+  }
+
+  detail::WorkRef queued = queue.submit(std::move(job));
+  bound->note_queued(queued);
+  state_->jobs.add(std::move(queued));
   return {id, 0};
 }
 
 int Runner::wait(std::int64_t job, int milliseconds) {
   const detail::Deadline deadline =
       milliseconds < 0 ? detail::no_deadline
-                       : std::chrono::steady_clock::now() + std::chrono::milliseconds(milliseconds);
+                       : detail::deadline_after(std::chrono::milliseconds(milliseconds));
   return state_->jobs.wait(job, deadline) ? 0 : 1;
+}
+
+Event Runner::event(std::int64_t job) const {
+  detail::WorkRef work = state_->jobs.find(job);
+  return Internals::handle(work ? std::move(work) : state_->queue.make_finished_work());
 }
 
 void Runner::run(const std::vector<TensorBuffer*>& inputs,
                  const std::vector<TensorBuffer*>& outputs) {
-  const std::scoped_lock lock(state_->mutex);
-  if (!detail::timeline::is_idle()) state_->jobs.finish();
+  if (!detail::nothing_to_await()) {
+    state_->jobs.finish();
+    std::vector<detail::Use> uses;
+    {
+      // Another thread may be resizing an own buffer, so only the binding may look at those.
+      const std::scoped_lock turn(state_->turn);
+      state_->binding.bind(inputs, outputs)
+          ->for_each_buffer(
+              [&](const Placement& buffer, auto intent) { buffer.add_uses(uses, intent); });
+    }
+    for (const detail::Use& use : uses) await(use.footprint);
+  }
+  const std::scoped_lock turn(state_->turn);
+  if (!detail::nothing_to_await()) state_->jobs.finish();
   const auto bound = state_->binding.bind(inputs, outputs);
-  bound->for_each_buffer([](const Placement& buffer, auto intent) { buffer.await(intent); });
+  bound->for_each_buffer([](const Placement& buffer, auto intent) { await(buffer, intent); });
   state_->executor.run(bound->buffers(), {});
+}
+
+void Runner::set_name(std::string_view name) {
+  const std::scoped_lock turn(state_->turn);
+  state_->name = "runner " + quote(name);
 }
 
 RunnerStatistics Runner::statistics() const { return state_->executor.statistics(); }

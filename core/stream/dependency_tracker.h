@@ -1,56 +1,71 @@
-// All queued work of the process, by the bytes that it uses: two buffers may name the same bytes,
-// so this cannot live in a buffer. Work leaves once it is complete and any error was reported.
 #pragma once
 
-#include <functional>
+#include <bit>
+#include <map>
+#include <tuple>
 
-#include "core/stream/work.h"
+#include "core/memory/footprint.h"
 
-namespace tbuf::detail::timeline {
+namespace tbuf::detail {
 
-/// Nothing is queued, so nothing need be awaited. Takes no lock.
-bool is_idle();
+/// Finds the work whose footprints conflict with some bytes. A search costs the logarithm of what
+/// lies elsewhere in the same address space, and nothing for other spaces. For the same bytes it
+/// keeps only a stream's latest reader and writer, since waiting for those covers the earlier ones.
+/// The caller guards it.
+template <class Work>
+class DependencyTracker {
+ public:
+  bool empty() const { return groups_.empty(); }
 
-/// No work conflicts with the span.
-bool is_clear(const Span& span);
+  void add(const Footprint& footprint, std::uint64_t stream, Work* work) {
+    for (const auto& [space, extent] : footprint.addresses) {
+      groups_[group_of(space, extent, footprint)].insert_or_assign({extent, stream}, work);
+    }
+  }
 
-/// Starts tracking, unless a sanitizer refuses the work. If it reads what failed work was to write,
-/// it takes that error.
-void admit(const WorkRef& work);
+  void remove(const Footprint& footprint, std::uint64_t stream, const Work* work) {
+    for (const auto& [space, extent] : footprint.addresses) {
+      const auto group = groups_.find(group_of(space, extent, footprint));
+      if (group == groups_.end()) continue;
+      const auto entry = group->second.find({extent, stream});
+      if (entry != group->second.end() && entry->second == work) group->second.erase(entry);
+      if (group->second.empty()) groups_.erase(group);
+    }
+  }
 
-/// Call after some work has failed. The work behind it that reads its result takes its error.
-void spread_failures() noexcept;
+  /// Calls `visit(Work&)`, perhaps more than once, for the work that writes these bytes and, if the
+  /// footprint writes, for the work that reads them.
+  template <class Visit>
+  void for_each_conflict(const Footprint& footprint, Visit visit) const {
+    for (const auto& [space, extent] : footprint.addresses) {
+      for (auto group = groups_.lower_bound({space, !footprint.writes(), 0});
+           group != groups_.end() && group->first.space == space; ++group) {
+        // No extent of the group is longer than this, so none that begins earlier reaches so far.
+        const std::uint64_t longest = std::uint64_t{1} << group->first.size_class;
+        const Extent earliest{extent.begin - std::min(extent.begin, longest - 1), 0};
+        for (auto entry = group->second.lower_bound({earliest, 0});
+             entry != group->second.end() && entry->first.first.begin < extent.begin + extent.size;
+             ++entry) {
+          if (overlap(entry->first.first, extent)) visit(*entry->second);
+        }
+      }
+    }
+  }
 
-/// Forgets work that was admitted and never ran.
-void withdraw(Work& work) noexcept;
+ private:
+  struct Group {
+    AddressSpaceId space;
+    bool writes;
+    int size_class;
 
-/// The work is complete, though the host may not know. Lets go of its memory if it can.
-void complete(Work& work) noexcept;
+    friend auto operator<=>(const Group&, const Group&) = default;
+  };
 
-/// Does that for all finished work on vendors' streams, which tell no one.
-void collect() noexcept;
+  static Group group_of(const AddressSpaceId& space, const Extent& extent, const Footprint& use) {
+    return {space, use.writes(), static_cast<int>(std::bit_width(extent.size - 1))};
+  }
 
-/// The host knows that `work`, and so all that it follows, is complete.
-void observe(const Work& work) noexcept;
+  std::map<Group, std::map<std::pair<Extent, std::uint64_t>, Work*>> groups_;
+};
 
-/// Stops tracking the observed work that failed and `matches`, and returns the first one's error.
-/// Other work that has that very error goes too, since it is now reported.
-std::exception_ptr take_error(const std::function<bool(const Work&)>& matches) noexcept;
-
-/// The same for a caller who cannot throw: the next use of the work's result does.
-std::exception_ptr defer_errors(const std::function<bool(const Work&)>& matches) noexcept;
-
-/// Waits for the work that conflicts with the span's intent. Throws if the wait fails, if that
-/// work was to produce bytes that the span reads and failed, or if a sanitizer now finds a fault.
-void await(const Span& span);
-
-/// The same, leaving errors for others to report.
-void await_quietly(const Span& span) noexcept;
-
-/// The work of other queues that conflicts with these uses.
-std::vector<WorkRef> dependencies(const std::vector<Use>& uses, std::uint64_t queue);
-
-/// Drops the queues that have no work here, so that a clock does not grow for ever.
-void prune(Clock& clock);
-
-}  // namespace tbuf::detail::timeline
+}  // namespace tbuf::detail

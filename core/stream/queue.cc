@@ -2,181 +2,194 @@
 
 #include <algorithm>
 
-#include "tbuf/abi/failure.h"
+#include "core/base/text.h"
+#include "core/stream/completion.h"
+#include "core/stream/observer.h"
 
 namespace tbuf::detail {
 namespace {
 
-// Past this much unfinished work, queueing more waits for the oldest.
-constexpr std::size_t max_in_flight = 1024;
-
-std::uint64_t next_queue_id() {
+std::uint64_t next_stream_id() {
   static std::atomic<std::uint64_t> count{0};
   return ++count;
 }
 
-/// Has the context wait for the dependencies. Throws if it cannot, or if what feeds the work
-/// failed.
-void take_turn(const Work& work, const std::vector<WorkRef>& dependencies,
-               const ExecutionContext& context) {
-  for (const WorkRef& earlier : dependencies) {
-    if (!context.stream || !earlier->precede(*context.stream)) earlier->wait_or_throw();
-    if (earlier->has_failed()) timeline::spread_failures();
+/// Adds the dependencies on other streams' work that `after_conflicts` stands for.
+void add_conflicts(const Scheduler::Lock& lock, Submission& submission, std::uint64_t own_stream) {
+  std::vector<WorkRef>& known = submission.dependencies;
+  for (const Footprint& footprint : submission.after_conflicts) {
+    for (WorkRef& work : Scheduler::instance().conflicts(lock, footprint)) {
+      const bool is_news = known.empty() || known.back() != work;
+      if (work->stream() != own_stream && is_news) known.push_back(std::move(work));
+    }
   }
-  if (work.has_failed()) std::rethrow_exception(work.error());
 }
 
-void retire(Work& work) {
-  work.wait();
-  timeline::observe(work);
-  const auto error = timeline::defer_errors([&](const Work& other) { return &other == &work; });
-  Progress& progress = work.progress();
-  const std::scoped_lock lock(progress.mutex);
-  if (!progress.backlog) progress.backlog = error;
+/// Runs work on the thread of a stream that is no vendor's. It is held back until `due`, or until
+/// something waits for it.
+void run_in_turn(const WorkRef& work, Deadline due) noexcept {
+  Scheduler& scheduler = Scheduler::instance();
+  Backlog& backlog = *work->backlog;
+  Scheduler::Lock lock = scheduler.lock();
+  while (due != without_waiting && backlog.wanted < work->sequence) {
+    if (!backlog.changed.wait(lock, due)) break;
+  }
+  std::exception_ptr error;
+  try {
+    for (const WorkRef& earlier : work->dependencies) scheduler.wait(lock, earlier);
+    error = scheduler.inherited_error(lock, *work);
+    if (!error && work->body) {
+      lock.unlock();
+      work->body({.device_side = true});
+      if (work->observer != nullptr) work->observer->ran(*work);
+    }
+  } catch (...) {
+    error = current_error_of(*work);
+  }
+  if (!lock) lock.lock();
+  work->error = std::move(error);
+  scheduler.retire(lock, work);
 }
 
-void drain_quietly(const NativeStream& stream) noexcept {
-  tbuf_error ignored;
-  plugin::guard(&ignored, [&] { stream.synchronize(); });
+/// Retires work that a vendor's stream did not take, and throws its error.
+[[noreturn]] void withdraw(const WorkRef& work) {
+  wait_on_host_quietly(work);
+  take_unreported_error(*work);
+  std::rethrow_exception(error_of(*work));
 }
 
 }  // namespace
 
-Queue::Queue(DeviceRef device, std::shared_ptr<NativeStream> native)
-    : id_(next_queue_id()), device_(std::move(device)), native_(std::move(native)) {}
+Queue::Queue(DeviceRef device, std::string name, std::unique_ptr<VendorStream> vendor)
+    : device_(std::move(device)),
+      name_(std::move(name)),
+      vendor_(std::move(vendor)),
+      backlog_(new Backlog{next_stream_id(), vendor_ != nullptr, device_->checks_order()}) {}
 
 Queue::~Queue() {
-  if (in_flight_.empty() || (worker_ && worker_->is_this_thread())) return;
-  in_flight_.back()->wait();
-  timeline::observe(*in_flight_.back());
-  timeline::defer_errors([&](const Work& work) { return work.queue() == id_; });
+  if (is_orphaned(*backlog_)) return;
+  if (latest_) wait_on_host_quietly(latest_);
+  for (TaskThread* thread : {&backlog_->worker, &backlog_->watcher, &backlog_->notifier}) {
+    thread->stop();
+  }
+  Scheduler& scheduler = Scheduler::instance();
+  const auto orphans = scheduler.with_failures(
+      scheduler.lock(),
+      [this](FailureLog& log, std::uint64_t next) { return log.take_orphans(backlog_->id, next); });
+  defer_to_memory(orphans);
+  device_->pool().forget_stream(backlog_.get());
 }
 
-WorkRef Queue::submit(std::string label, std::vector<Use> uses, Body body,
-                      std::vector<WorkRef> dependencies) {
-  progress_->require_thread();
-  std::unique_lock lock(mutex_);
-  make_room(lock);
-  if (!native_ && !worker_) {
-    worker_.emplace(progress_, std::chrono::microseconds(device_->info().queue_delay_us));
+std::uint64_t Queue::share_vendor_handle() {
+  if (!vendor_) return 0;
+  vendor_->share();
+  Scheduler::Lock lock = Scheduler::instance().lock();
+  while (held_back_ > 0 && !backlog_->worker.runs_this_thread() && !is_orphaned(*backlog_)) {
+    backlog_->changed.wait(lock);
   }
+  return vendor_->native()->vendor_handle();
+}
 
-  Clock clock = clock_;
-  for (const WorkRef& earlier : dependencies) clock.merge(earlier->clock());
-  if (!dependencies.empty()) timeline::prune(clock);
-  clock.advance(id_, sequence_ + 1);
-  auto work = std::make_shared<Work>(id_, sequence_ + 1, clock, progress_);
-  work->label = std::move(label);
-  work->uses = std::move(uses);
-  work->on_vendor_stream = native_ != nullptr;
-  work->checked = device_->checks_order() || std::ranges::any_of(work->uses, [](const Use& use) {
-                    return use.memory->device()->checks_order();
-                  });
-
-  timeline::admit(work);
-  ++sequence_;
-  if (native_) {
-    run_on_vendor_stream(work, body, dependencies);
-  } else {
-    worker_->push(work, [&self = *work, first = std::move(dependencies), body = std::move(body)] {
-      const ExecutionContext context{.device_side = true};
-      take_turn(self, first, context);
-      body(context);
-    });
+void Queue::make_room() {
+  // An op may be what the backlog is waiting for, and a callback must not hold up the next.
+  if (TaskThread::is_current()) return;
+  Scheduler& scheduler = Scheduler::instance();
+  Scheduler::Lock lock = scheduler.lock();
+  while (backlog_->unfinished.size() >= Scheduler::backlog_limit) {
+    scheduler.wait(lock, WorkRef(backlog_->unfinished.front()));
   }
-  clock_ = std::move(clock);
-  in_flight_.push_back(work);
+}
+
+WorkRef Queue::submit(Submission submission) {
+  require_threads(*backlog_);
+  make_room();
+  if (!submission.after_conflicts.empty() || !submission.dependencies.empty()) {
+    Scheduler::Lock lock = Scheduler::instance().lock();
+    add_conflicts(lock, submission, backlog_->id);
+    if (vendor_) vendor_->wait_for_host_work(lock, submission);
+  }
+  return enqueue(std::move(submission), false);
+}
+
+// Markers never wait for room, so a loop that polls new ones must not pile them up.
+WorkRef Queue::mark() {
+  require_threads(*backlog_);
+  if (const auto lock = Scheduler::instance().lock(); latest_ && latest_->is_marker) {
+    if (latest_->state == Work::State::queued && (!vendor_ || held_back_ > 0)) return latest_;
+  }
+  return enqueue({"an event"}, true);
+}
+
+WorkRef Queue::make_finished_work() const {
+  auto work = std::make_shared<Work>(Submission{"finished work"}, backlog_, 0);
+  work->state = Work::State::finished;
   return work;
 }
 
-void Queue::run_on_vendor_stream(const WorkRef& work, const Body& body,
-                                 const std::vector<WorkRef>& dependencies) {
-  try {
-    const ExecutionContext context{.device_side = true, .stream = native_};
-    take_turn(*work, dependencies, context);
-    body(context);
-    work->record_event(device_, *native_);
-  } catch (...) {
-    // Some steps may be queued already, and their memory must outlive them.
-    drain_quietly(*native_);
-    timeline::withdraw(*work);
-    timeline::take_error([&](const Work& other) { return other.error() == work->error(); });
-    progress_->finish(work->sequence());
-    throw;
-  }
-  progress_->finish(work->sequence());
-}
+WorkRef Queue::enqueue(Submission submission, bool is_marker) {
+  if (!name_.empty()) submission.label += concat(" on ", name_);
+  Scheduler& scheduler = Scheduler::instance();
+  std::unique_lock turn(turn_);
+  auto work = std::make_shared<Work>(std::move(submission), backlog_, ++sequence_);
+  work->is_marker = is_marker;
 
-void Queue::make_room(std::unique_lock<std::recursive_mutex>& lock) {
-  while (!in_flight_.empty()) {
-    const WorkRef oldest = in_flight_.front();
-    if (native_ && oldest->tracked && oldest->wait(without_waiting)) timeline::complete(*oldest);
-    if (oldest->tracked) {
-      // The oldest may end in a release callback that queues more, which must not wait for it.
-      if (in_flight_.size() < max_in_flight || (worker_ && worker_->is_this_thread())) return;
+  WorkRef before;  // This outlives the lock, since its end may call the backend.
+  Scheduler::Lock lock = scheduler.lock();
+  work->involves_a_vendor = involves_a_vendor(*work);
+  const bool needs_worker = vendor_ ? held_back_ > 0 || !vendor_->can_issue_at_once(lock, *work)
+                                    : !is_marker || !backlog_->unfinished.empty();
+  lock.unlock();
+  if (needs_worker) start_thread(*backlog_, backlog_->worker);
+  work->observer = Observer::current;
+  if (work->observer != nullptr) work->observer->queued(*work);
+  const void* const key = order().key();
+  for (const Use& use : work->uses) use.memory->add_queued_use(key);
+
+  lock.lock();
+  scheduler.admit(lock, work);
+  before = std::exchange(latest_, work);
+  if (needs_worker) {
+    hand_to_worker(lock, work);
+  } else if (!vendor_) {
+    scheduler.retire(lock, work);
+  } else {
+    vendor_->issue(lock, *work);
+    turn.unlock();
+    if (work->error) {
       lock.unlock();
-      retire(*oldest);
-      lock.lock();
+      withdraw(work);
     }
-    if (!in_flight_.empty() && in_flight_.front() == oldest) in_flight_.pop_front();
+    // Nothing watches a stream that has no one to tell, so each call retires what has ended.
+    if (before) scheduler.wait(lock, before, without_waiting);
+    if (before && is_marker) scheduler.drop_if_forgotten(lock, before);
   }
+  return work;
 }
 
-WorkRef Queue::mark() {
-  const std::scoped_lock lock(mutex_);
-  auto point = std::make_shared<Work>(id_, sequence_, clock_, progress_);
-  point->on_vendor_stream = native_ != nullptr;
-  try {
-    if (native_) point->record_event(device_, *native_);
-  } catch (...) {
-    // A caller whose wait throws may free the host memory that its copies use.
-    drain_quietly(*native_);
-    throw;
-  }
-  return point;
-}
-
-MemoryRef Queue::allocate(const TensorDesc& desc) {
-  const auto allocate_anew = [&] {
-    return Memory::allocate(device_, desc.get_name().c_str(), desc.get_storage_size(),
-                            MemoryKind::device, native_);
+bool Queue::involves_a_vendor(const Work& work) const {
+  const auto is_involved = [](const WorkRef& other) {
+    return other && other->involves_a_vendor && !other->is_finished();
   };
-  if (native_ || !device_->pool().is_enabled()) return allocate_anew();
-
-  const std::scoped_lock lock(mutex_);
-  MemoryRef memory = reclaim(desc);
-  if (!memory) memory = allocate_anew();
-  MemoryRef leased(memory.get(), [memory](Memory*) mutable { memory.reset(); });
-  if (leases_.size() == max_in_flight) leases_.erase(leases_.begin());
-  leases_.push_back({memory, leased});
-  return leased;
+  const auto is_vendors = [](const Use& use) { return use.memory->device()->has_streams(); };
+  return device_->has_streams() || is_involved(latest_) ||
+         std::ranges::any_of(work.dependencies, is_involved) ||
+         std::ranges::any_of(work.uses, is_vendors);
 }
 
-MemoryRef Queue::reclaim(const TensorDesc& desc) {
-  std::erase_if(leases_, [](const Lease& lease) { return lease.memory.expired(); });
-  const std::uint64_t size = Pool::size_class(desc.get_storage_size());
-  for (auto lease = leases_.begin(); lease != leases_.end(); ++lease) {
-    MemoryRef memory = lease->holders.expired() ? lease->memory.lock() : nullptr;
-    if (!memory || memory->record().size != size) continue;
-    const Use whole({memory.get(), 0, size, "", 0, TBUF_SPAN_WRITE}, desc);
-    if (!timeline::dependencies({whole}, id_).empty()) continue;
-    leases_.erase(lease);
-    return memory;
+void Queue::hand_to_worker(Scheduler::Lock& lock, const WorkRef& work) {
+  if (vendor_) ++held_back_;
+  lock.unlock();
+  if (vendor_) {
+    backlog_->worker.post([this, work] {
+      Scheduler::Lock held = Scheduler::instance().lock();
+      vendor_->issue(held, *work);
+      --held_back_;
+    });
+    return;
   }
-  return nullptr;
-}
-
-void conclude(const Work& point) {
-  timeline::observe(point);
-  std::exception_ptr error =
-      timeline::take_error([&](const Work& work) { return point.follows(work); });
-  if (!error) error = point.error();
-  {
-    Progress& progress = point.progress();
-    const std::scoped_lock lock(progress.mutex);
-    if (progress.backlog) error = std::exchange(progress.backlog, nullptr);
-  }
-  if (error) std::rethrow_exception(error);
+  const std::chrono::microseconds delay(work->body ? device_->info().queue_delay_us : 0);
+  const Deadline due = delay.count() > 0 ? deadline_after(delay) : without_waiting;
+  backlog_->worker.post([work, due] { run_in_turn(work, due); });
 }
 
 }  // namespace tbuf::detail

@@ -1,65 +1,60 @@
 #pragma once
 
-#include <deque>
+#include <string>
 
-#include "core/stream/dependency_tracker.h"
-#include "core/stream/worker.h"
+#include "core/base/turn.h"
+#include "core/stream/vendor_stream.h"
 
 namespace tbuf::detail {
 
 /// What a Stream is: work in order, on a vendor's stream or on a thread. Thread-safe.
 class Queue {
  public:
-  using Body = std::function<void(const ExecutionContext&)>;
-
-  /// With no `native` stream, it runs work on a thread of its own.
-  Queue(DeviceRef device, std::shared_ptr<NativeStream> native);
+  /// With no `vendor`, a thread runs the work. A `name` ends the label of each piece of work.
+  explicit Queue(DeviceRef device, std::string name = {},
+                 std::unique_ptr<VendorStream> vendor = {});
   Queue(const Queue&) = delete;
   Queue& operator=(const Queue&) = delete;
-  /// Waits for its work, and leaves errors that nothing asked for with the memory concerned.
+  /// Waits for its work, and leaves the errors that nothing has reported with their memory.
   ~Queue();
 
-  std::uint64_t id() const { return id_; }
   const DeviceRef& device() const { return device_; }
-  const std::shared_ptr<NativeStream>& native() const { return native_; }
+  /// Returns the order in which to allocate memory for this stream.
+  StreamOrder order() const { return {vendor_ ? vendor_->native() : nullptr, backlog_.get()}; }
 
-  /// Queues `body`, which may touch only the bytes of `uses`, after `dependencies`. It fails with
-  /// any work that feeds it. On a vendor's stream the body runs now, and this throws its error.
-  WorkRef submit(std::string label, std::vector<Use> uses, Body body,
-                 std::vector<WorkRef> dependencies = {});
+  /// Returns the vendor's stream, or 0, once all the work so far is on it.
+  std::uint64_t share_vendor_handle();
 
-  /// The point after all that is queued now.
+  /// Waits while the backlog is full. `submit` does too, so this is for a caller who would rather
+  /// not wait later.
+  void make_room();
+
+  /// Queues the work. It fails with any work whose result it reads. A vendor's stream is given it
+  /// at once, unless it must be held back, and this then throws its error.
+  WorkRef submit(Submission submission);
+
+  /// Returns a marker for the point after all that is queued now.
   WorkRef mark();
 
-  /// Device memory for work on this queue. With a pool, that may be memory which no buffer holds
-  /// any more, and which only earlier work of this queue still uses.
-  MemoryRef allocate(const TensorDesc& desc);
+  /// Returns work of this stream that has finished with no error.
+  WorkRef make_finished_work() const;
 
  private:
-  struct Lease {
-    std::weak_ptr<Memory> memory;
-    std::weak_ptr<Memory> holders;  // Counts buffers and scopes, but not queued work.
-  };
+  WorkRef enqueue(Submission submission, bool is_marker);
+  bool involves_a_vendor(const Work& work) const;
+  void hand_to_worker(Scheduler::Lock& lock, const WorkRef& work);
 
-  void make_room(std::unique_lock<std::recursive_mutex>& lock);
-  void run_on_vendor_stream(const WorkRef& work, const Body& body,
-                            const std::vector<WorkRef>& dependencies);
-  MemoryRef reclaim(const TensorDesc& desc);
-
-  const std::uint64_t id_;
   const DeviceRef device_;
-  const std::shared_ptr<NativeStream> native_;
-  const std::shared_ptr<Progress> progress_ = std::make_shared<Progress>();
+  const std::string name_;
+  const std::unique_ptr<VendorStream> vendor_;
+  const std::shared_ptr<Backlog> backlog_;
 
-  std::recursive_mutex mutex_;  // A release callback may queue work.
+  Turn turn_;  // It keeps the work in one order for the observer, the backlog and the vendor.
   std::uint64_t sequence_ = 0;
-  Clock clock_;
-  std::deque<WorkRef> in_flight_;
-  std::optional<Worker> worker_;
-  std::vector<Lease> leases_;
-};
 
-/// Reports that the host has waited for `point`, and throws the first unreported error up to it.
-void conclude(const Work& point);
+  // The scheduler's lock guards these two.
+  WorkRef latest_;
+  std::size_t held_back_ = 0;  // The worker has yet to give this much work to the vendor's stream.
+};
 
 }  // namespace tbuf::detail

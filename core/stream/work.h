@@ -1,129 +1,125 @@
+// The data of the stream engine: a piece of work, and the backlog of a stream.
 #pragma once
 
-#include <chrono>
-#include <condition_variable>
-#include <mutex>
-#include <optional>
+#include <atomic>
+#include <deque>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <string>
 #include <vector>
 
-#include "core/memory/memory.h"
-#include "tbuf/types/tensor_desc.h"
+#include "core/base/condition.h"
+#include "core/base/task_thread.h"
+#include "core/memory/footprint.h"
 
 namespace tbuf::detail {
 
-using Deadline = std::chrono::steady_clock::time_point;
-inline constexpr Deadline no_deadline = Deadline::max();
-inline constexpr Deadline without_waiting = Deadline::min();
-
-/// Bytes that queued work reads or writes, which it keeps alive.
-struct Use {
-  Use(const Span& bytes, const TensorDesc& desc)
-      : span(bytes), memory(bytes.memory->shared_from_this()), tensor(desc) {
-    span.name = tensor.get_name().c_str();
-  }
-
-  Span span;
-  MemoryRef memory;
-  TensorDesc tensor;
-  std::optional<std::size_t> fingerprint;  ///< Of host memory that a sanitizer watches.
-  bool overwritten = false;                ///< Later work, or the host, replaces all these bytes.
-};
-
-/// A vector clock: for each queue, the last of its work that is known to come before.
-class Clock {
- public:
-  std::uint64_t at(std::uint64_t queue) const;
-  void advance(std::uint64_t queue, std::uint64_t sequence);
-  void merge(const Clock& other);
-
-  template <class Predicate>
-  void forget_queues_if(Predicate is_gone) {
-    std::erase_if(entries_, [&](const auto& entry) { return is_gone(entry.first); });
-  }
-
- private:
-  std::vector<std::pair<std::uint64_t, std::uint64_t>> entries_;
-};
-
-/// How far a queue has come. Its work shares it, and may outlive the queue.
-struct Progress {
-  void finish(std::uint64_t sequence);
-
-  /// A thread now serves the queue. A forked child has no such thread, and finds it orphaned.
-  void note_thread();
-  bool is_orphaned() const;
-  void require_thread() const;
-
-  std::mutex mutex;
-  std::condition_variable changed;
-  std::uint64_t finished = 0;  ///< Run by the queue's thread, or handed to the vendor's stream.
-  std::uint64_t wanted = 0;    ///< The last that something waits for.
-  std::exception_ptr backlog;  ///< The first unreported error of work that is no longer tracked.
-
- private:
-  std::atomic<unsigned> generation_{0};
-};
-
-/// A copy or a job on a queue, or just a point in one. Thread-safe, apart from the members that
-/// the timeline guards.
-class Work {
- public:
-  Work(std::uint64_t queue, std::uint64_t sequence, Clock clock, std::shared_ptr<Progress> progress)
-      : queue_(queue),
-        sequence_(sequence),
-        clock_(std::move(clock)),
-        progress_(std::move(progress)) {}
-  Work(const Work&) = delete;
-  Work& operator=(const Work&) = delete;
-  ~Work();
-
-  std::uint64_t queue() const { return queue_; }
-  std::uint64_t sequence() const { return sequence_; }
-  const Clock& clock() const { return clock_; }
-  Progress& progress() const { return *progress_; }
-
-  /// Whether `other` is this, or is ordered before it.
-  bool follows(const Work& other) const { return clock_.at(other.queue_) >= other.sequence_; }
-
-  /// Marks its end in the vendor's stream. Before its sequence number is finished only.
-  void record_event(const DeviceRef& device, const NativeStream& stream);
-  /// Has the vendor's stream wait for that event. False if there is none that it understands.
-  bool precede(const NativeStream& stream);
-
-  /// False if the deadline came first. A failure becomes its error.
-  bool wait(Deadline deadline = no_deadline) noexcept;
-  /// The same, but it also throws a failure of the wait itself, after which the work may still run.
-  bool wait_or_throw(Deadline deadline = no_deadline);
-
-  /// Keeps only the first error.
-  void fail(std::exception_ptr error) noexcept;
-  std::exception_ptr error() const;
-  bool has_failed() const { return has_failed_; }
-
-  // Guarded by the timeline, once it has the work.
-  std::string label;
-  std::vector<Use> uses;
-  bool on_vendor_stream = false;
-  bool checked = false;     ///< A sanitizer is concerned, so it counts as running until observed.
-  bool observed = false;    ///< The host knows that it is complete.
-  bool found_late = false;  ///< Its error is the host's doing, found as it was observed.
-  bool has_spread = false;  ///< The work that was queued behind it has been told of its error.
-  std::atomic<bool> tracked{false};
-
- private:
-  bool wait_for_progress(Deadline deadline);
-  bool wait_for_event(Deadline deadline);
-
-  const std::uint64_t queue_;
-  const std::uint64_t sequence_;
-  const Clock clock_;
-  const std::shared_ptr<Progress> progress_;
-  std::exception_ptr error_;  // Guarded by the progress's mutex.
-  std::atomic<bool> has_failed_{false};
-  DeviceRef event_device_;
-  void* event_ = nullptr;
-};
-
+class Observer;
+class Work;
 using WorkRef = std::shared_ptr<Work>;
+
+/// An event of a backend, which completes after all that its stream held when this was made.
+class VendorEvent {
+ public:
+  VendorEvent(DeviceRef device, const NativeStream& stream) : device_(std::move(device)) {
+    device_->call<&tbuf_backend::record_event>(nullptr, stream.handle(), &handle_);
+  }
+  VendorEvent(const VendorEvent&) = delete;
+  VendorEvent& operator=(const VendorEvent&) = delete;
+  ~VendorEvent() { device_->release<&tbuf_backend::release_event>(handle_); }
+
+  DeviceState& device() const { return *device_; }
+  void* handle() const { return handle_; }
+
+ private:
+  DeviceRef device_;
+  void* handle_ = nullptr;
+};
+
+/// What a stream has yet to finish. Its work shares it, so it may outlive the stream. The
+/// scheduler's lock guards the members that change.
+struct Backlog {
+  const std::uint64_t id;
+  const bool is_vendors;
+  const bool is_sanitizers;  ///< Its device has TBUF_DEVICE_CHECKS_ORDER.
+
+  std::deque<WorkRef> unfinished{};        ///< The oldest comes first.
+  std::atomic<std::uint64_t> finished{0};  ///< All work up to this sequence number has finished.
+  std::uint64_t wanted = 0;                ///< Something waits for the work up to this one.
+  std::uint64_t wake_at = UINT64_MAX;      ///< A sleeper wants to know when this one finishes.
+  std::uint64_t watched = 0;               ///< The watcher polls until this one has finished.
+  bool is_watching = false;
+  std::uint64_t callbacks_posted = 0;
+  std::uint64_t callbacks_done = 0;
+  Condition changed{};
+
+  /// It runs work that the caller cannot: all work of a stream that is no vendor's.
+  TaskThread worker{"tbuf-stream"};
+  /// It polls a vendor's events while something waits to be told.
+  TaskThread watcher{"tbuf-watch"};
+  /// It runs the program's callbacks, so that no work ever waits for one.
+  TaskThread notifier{"tbuf-callback"};
+  /// The fork generation in which a thread started, plus one. A later one has no such thread.
+  std::atomic<unsigned> threads_generation{0};
+};
+
+/// What a caller asks a stream to do.
+struct Submission {
+  using Body = std::function<void(const ExecutionContext&)>;
+
+  std::string label;  ///< Messages call it this, as in "the fill of 'x'".
+  std::vector<Use> uses{};
+  /// It may touch only the bytes of `uses`. It may hold placements, but no TensorBuffer, whose end
+  /// could wait for this very work.
+  Body body{};
+  std::vector<WorkRef> dependencies{};  ///< It starts after these.
+  /// It also starts after the work of any stream that conflicts with these.
+  std::vector<Footprint> after_conflicts{};
+};
+
+/// A copy, a job or a wait on a stream, or a marker that only names a point in one. The scheduler's
+/// lock guards the members that change, from the time that the work is admitted.
+class Work : public Submission, public std::enable_shared_from_this<Work> {
+ public:
+  enum class State {
+    queued,    ///< Its body has not run to the end.
+    issued,    ///< A vendor's stream has it, and `event` tells when it ends.
+    ended,     ///< It touches no memory any more.
+    retiring,  ///< A thread is releasing what it held.
+    finished,
+  };
+
+  Work(Submission submission, std::shared_ptr<Backlog> on, std::uint64_t number)
+      : Submission(std::move(submission)), backlog(std::move(on)), sequence(number) {}
+
+  std::uint64_t stream() const { return backlog->id; }
+  bool is_finished() const { return backlog->finished >= sequence; }
+
+  const std::shared_ptr<Backlog> backlog;
+  const std::uint64_t sequence;  ///< Its number in its stream, from 1.
+  std::uint64_t serial = 0;      ///< Its number among all the work of the process.
+  bool is_marker = false;
+  /// It, or unfinished work that it follows, may call a backend that has streams.
+  bool involves_a_vendor = false;
+
+  State state = State::queued;
+  std::shared_ptr<VendorEvent> event;
+  int askers = 0;  ///< So many threads are asking the event, and it retires only after them.
+  std::exception_ptr error;
+  bool end_is_unconfirmed =
+      false;  ///< Its event gave the error, so it may still have been running.
+  std::uint64_t serial_at_finish = 0;  ///< Work from this serial on never had to wait for it.
+
+  /// The library's own hooks, which run as it retires and do not block.
+  std::vector<std::function<void()>> on_end;
+  /// What runs on the notifier once it has finished: first the program's code, and then signals.
+  std::vector<std::function<void(std::exception_ptr)>> callbacks;
+  std::vector<std::function<void()>> signals;
+  std::uint64_t callbacks_ticket = 0;  ///< Its callbacks are over once this many are done.
+
+  Observer* observer = nullptr;
+  std::shared_ptr<void> observers_record;
+};
 
 }  // namespace tbuf::detail

@@ -88,15 +88,18 @@ TEST_P(Views, ItemsThatLieApartStayTheItems) {
   EXPECT_REFUSED(apart.transpose(), invalid_argument, "lie apart");
 }
 
-TEST_P(Views, FourBitSlicesShareNoByteThatACopyWouldClear) {
+TEST_P(Views, FourBitSlicesKeepTheOtherHalfOfTheirLastByte) {
   const Tensor nibbles = counting({"nibbles", {7}, DType::uint4}, device);
   EXPECT_REFUSED(nibbles.slice(0, 1, 3), invalid_argument, "begin inside a byte");
-  EXPECT_REFUSED(nibbles.slice(0, 0, 3), invalid_argument, "end inside a byte");
+  nibbles.slice(0, 0, 3).fill(6);
+  EXPECT_THAT(reals(nibbles), ElementsAre(6, 6, 6, 3, 4, 5, 6));
+  nibbles.slice(0, 0, 3).arange();
   nibbles.slice(0, 4, 7).fill(9);
   nibbles.slice(0, 0, 3, 2).fill(15);
   EXPECT_THAT(reals(nibbles), ElementsAre(15, 1, 15, 3, 9, 9, 9));
   const Tensor columns = counting({"grid", {4, 3}, DType::uint4}, device).transpose();
-  EXPECT_REFUSED(columns.slice(1, 0, 3), invalid_argument, "end inside a byte");
+  columns.slice(1, 0, 3).memset(0xff);
+  EXPECT_THAT(reals(columns), ElementsAre(15, 15, 15, 9, 15, 15, 15, 10, 15, 15, 15, 11));
 }
 
 TEST_P(Views, VectorisedFormatsGiveWhatStridesOrWholeVectorsReach) {

@@ -197,7 +197,8 @@ bool moves_all_bytes(std::span<const tbuf_conversion> steps, const Geometry& fro
 
 }  // namespace
 
-Plan::Plan(const TensorDesc& from, const TensorDesc& to, const CopyOptions& options) {
+Plan::Plan(const TensorDesc& from, const TensorDesc& to, const CopyOptions& options,
+           SharedLastByte shared) {
   const DefaultFloatMode mode;  // For the inverse of stddev.
   const Pairing pairing(from, to, options);
   const Geometry& source = Geometry::of(from);
@@ -245,7 +246,7 @@ Plan::Plan(const TensorDesc& from, const TensorDesc& to, const CopyOptions& opti
   }
   cutter.cut();
 
-  plain_copy_ = moves_all_bytes(steps(), source, destination);
+  plain_copy_ = !shared.from && !shared.to && moves_all_bytes(steps(), source, destination);
   if (plain_copy_) {
     if (source.bits == 4) {
       tbuf_conversion& step = steps_.front();
@@ -254,7 +255,7 @@ Plan::Plan(const TensorDesc& from, const TensorDesc& to, const CopyOptions& opti
     }
     return;
   }
-  add_padding(steps_, to, shape.empty() ? 1 : shape[pairing.source_axis[0]]);
+  if (!shared.to) add_padding(steps_, to, shape.empty() ? 1 : shape[pairing.source_axis[0]]);
   steps_.bind();
 }
 

@@ -10,13 +10,20 @@
 
 namespace tbuf::convert {
 
+/// The sides that end in a 4-bit element whose byte they share with another tensor.
+struct SharedLastByte {
+  bool from = false;
+  bool to = false;
+};
+
 /// How to turn one tensor into another. Both lie in one piece, at their descriptions' strides.
 /// It borrows nothing from its arguments, may be moved, and may be run from several threads.
 class Plan {
  public:
   /// Throws `invalid_argument`, naming both tensors, if the copy makes no sense. A source with
   /// fewer batch items fills the destination's first ones.
-  Plan(const TensorDesc& from, const TensorDesc& to, const CopyOptions& options);
+  Plan(const TensorDesc& from, const TensorDesc& to, const CopyOptions& options,
+       SharedLastByte shared = {});
 
   /// Whether copying `from.get_data_size()` bytes does the whole job.
   bool is_plain_copy() const { return plain_copy_; }

@@ -45,9 +45,10 @@ class TBUF_API TensorBuffer {
     DEVICE_7,
   };
 
-  /// Called once, when the buffer, its views and the work queued on them are all gone. It may run
-  /// on any thread, and must neither throw nor wait for a stream. If the wrapping is refused it is
-  /// not called. Without one the buffer borrows, and its destructor waits for queued work.
+  /// It is called once, as soon as the buffer, its views and the work queued on them are all gone:
+  /// by the last buffer's destructor, or on the callback thread of the last work's stream. It may
+  /// queue work, and must not throw. If the wrapping is refused it is not called. Without one the
+  /// buffer borrows, and its destructor waits for queued work.
   using Release = std::function<void()>;
 
   /// As a count: all that is left.
@@ -98,8 +99,7 @@ class TBUF_API TensorBuffer {
 
   /// Takes every `step`th index of one axis from `begin` up to `end`, as NumPy's `begin:end:step`
   /// does: a negative axis or index counts from the end, and the range is cut to the axis, so the
-  /// result may be empty. `step` is positive. A 4-bit slice may not share its first byte, or a
-  /// dense one its last.
+  /// result may be empty. `step` is positive. A 4-bit slice may not begin inside a byte.
   std::unique_ptr<TensorBuffer> slice(int axis, std::int64_t begin, std::int64_t end,
                                       std::int64_t step = 1);
 
@@ -135,6 +135,9 @@ class TBUF_API TensorBuffer {
   /// False if `data()` is an uncached mapping, where only aligned plain accesses are safe.
   bool is_cached() const;
   bool is_read_only() const;
+  /// How far a sync of this memory may widen a range: the host and the device must not write one
+  /// granule at the same time. SIZE_MAX means the whole allocation.
+  std::size_t sync_granularity() const;
   /// False if the batch items lie apart.
   bool is_contiguous() const;
 

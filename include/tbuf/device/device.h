@@ -71,8 +71,7 @@ class TBUF_API Device {
   /// The vendor's handle for the device, such as an xrt::device*, or 0. Good while it is open.
   std::uintptr_t native_handle() const;
 
-  /// How far hardware may widen a sync: the host and the device must not write one granule at the
-  /// same time. SIZE_MAX means the whole allocation.
+  /// The `TensorBuffer::sync_granularity` of the shared memory that this device allocates.
   std::size_t sync_granularity() const;
 
   DeviceStatistics statistics() const;

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -70,7 +71,7 @@ class TBUF_API Runner {
   /// Queues a job, and returns its id and 0. Buffers that do not fit are refused at once. With no
   /// stream, the job comes after all that the library has queued on its buffers; with one, it
   /// takes its turn there. On a vendor's stream its ops are called now, and this throws their
-  /// errors.
+  /// errors, unless that stream is waiting for another backend's work.
   std::pair<std::uint32_t, int> execute_async(const std::vector<TensorBuffer*>& inputs,
                                               const std::vector<TensorBuffer*>& outputs,
                                               const std::optional<Stream>& stream = {});
@@ -79,8 +80,15 @@ class TBUF_API Runner {
   /// of a failed job. A negative time has no limit, and a negative id means all jobs so far.
   int wait(std::int64_t job, int milliseconds = -1);
 
+  /// Returns the event of a job, for a callback, a descriptor or a stream's wait. Its outcome is
+  /// that job's own error. Throws as `wait` does for an id that is unknown.
+  Event event(std::int64_t job) const;
+
   /// Runs a job on the calling thread.
   void run(const std::vector<TensorBuffer*>& inputs, const std::vector<TensorBuffer*>& outputs);
+
+  /// Messages about later jobs call the runner by this name. One that has none is numbered.
+  void set_name(std::string_view name);
 
   RunnerStatistics statistics() const;
 

@@ -184,7 +184,7 @@ TEST_F(Devices, ThreadsShareAPoolsBlocksAndItsLimit) {
   for (int round = 0; round < 20; ++round) on_another_thread(4096, 3);
   EXPECT_EQ(device.statistics().allocations, 3);
   on_another_thread(2048, 5);
-  EXPECT_EQ(device.statistics().bytes_pooled, 3 * 4096 + 2 * 2048);
+  EXPECT_EQ(device.statistics().bytes_pooled, 4096 + 5 * 2048) << "the oldest blocks make room";
   device.trim_pool(5000);
   EXPECT_EQ(device.statistics().bytes_pooled, 2 * 2048);
 }

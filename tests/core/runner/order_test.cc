@@ -1,4 +1,5 @@
 // Queued work that is held back: whom its failure reaches, and who waits for it.
+#include <array>
 #include <cmath>
 #include <thread>
 
@@ -93,6 +94,8 @@ TEST_P(Order, AnErrorOutlastsAFullStream) {
   witness.let_run();
   for (int i = 0; i < 1100; ++i) queue_copy(good_, last_);
   EXPECT_REFUSED(values_of<float>(*middle_), device, "NaN");
+  queue_job(bad_, middle_, stream_);
+  for (int i = 0; i < 1100; ++i) queue_copy(good_, last_);
   EXPECT_REFUSED(stream_->synchronize(), device, "NaN");
 }
 
@@ -101,10 +104,7 @@ TEST_P(Order, AReleaseCallbackMayQueueOnAFullStream) {
   queue_job(TensorBuffer::wrap_host(*good_->get_tensor(), &value, [&] { queue_copy(good_, bad_); }),
             middle_, stream_);
   for (int i = 1; i < 1024; ++i) queue_copy(good_, last_);
-  const std::jthread opener([] {
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
-    witness.let_run();
-  });
+  const std::jthread opener([] { witness.let_run(); });
   queue_copy(good_, last_);
   stream_->synchronize();
   EXPECT_EQ(values_of<float>(*bad_), Floats{3});
@@ -141,7 +141,12 @@ TEST(Sim, LearnsOfAWaitThroughAStreamThatItDoesNotCheck) {
   on_sim->fill_bytes(1, first);
   relay.wait(first.record());
   on_cpu->fill_bytes(2, relay);
-  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  // A statistic shows that the fill has finished, which sim does not count as a wait for it.
+  const Device unrelated = Device::open("sim:7");
+  const Buffer later = TensorBuffer::create(desc, unrelated, MemoryKind::device);
+  const std::array<std::uint8_t, 4> bytes{};
+  later->copy_from_host(0, bytes.data(), bytes.size(), 0, relay);
+  while (unrelated.statistics().transfers == 0) std::this_thread::yield();
   EXPECT_EQ(on_cpu->read<std::uint8_t>()[0], 2);
   on_sim->fill_bytes(3, second);
   EXPECT_EQ(on_sim->read<std::uint8_t>()[0], 3);
@@ -172,7 +177,6 @@ TEST(ForkDeathTest, AChildIsRefusedItsParentsRunnerAndCanDestroyIt) {
     runner.reset();
     std::_Exit(refused ? 0 : 1);
   };
-  std::this_thread::sleep_for(std::chrono::milliseconds(50));  // Until its thread holds no lock.
   EXPECT_EXIT(child(), testing::ExitedWithCode(0), "");
   witness.let_run();
   EXPECT_EQ(runner->wait(job), 0);

@@ -1,0 +1,8 @@
+load("//core:layers.bzl", "core_layer")
+
+core_layer(
+    name = "plugin",
+    below = ["base"],
+    linkopts = ["-ldl"],
+    local_defines = ["BOOST_DLL_USE_STD_FS"],
+)

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "core/base/cancellation.h"
+#include "core/base/counter.h"
+#include "core/plugin/device_uri.h"
+#include "tbuf/abi/backend.h"
+
+namespace tbuf::detail {
+
+/// Throws a plugin's failure as an Error, with `context` before its message.
+[[noreturn]] void throw_status(tbuf_status status, tbuf_error& error, const std::string& context);
+
+/// One open device of a backend. Every call to the backend goes through here. Thread-safe.
+class BackendDevice {
+ public:
+  BackendDevice(const tbuf_backend& backend, DeviceUri uri);
+  BackendDevice(const BackendDevice&) = delete;
+  BackendDevice& operator=(const BackendDevice&) = delete;
+
+  const tbuf_backend& backend() const { return backend_; }
+  void* handle() const { return handle_.get(); }
+  const tbuf_device_info& info() const { return info_; }
+  const std::string& uri() const { return uri_; }
+  const std::string& backend_name() const { return backend_name_; }
+  const std::string& description() const { return description_; }
+
+  bool is_lost() const { return lost_.load(std::memory_order_relaxed); }
+  bool has_streams() const { return backend_.open_stream != nullptr; }
+  bool checks_order() const { return (info_.flags & TBUF_DEVICE_CHECKS_ORDER) != 0; }
+  bool uses_host_pointers() const { return info_.address_space == TBUF_SPACE_HOST; }
+  bool shares_addresses_with(const BackendDevice& other) const {
+    return info_.domain == other.info_.domain;
+  }
+
+  /// A record for the backend to fill, as `allocate` and `import_memory` take it.
+  tbuf_memory blank_record(std::uint64_t size) const {
+    return {.struct_size = sizeof(tbuf_memory),
+            .device = handle(),
+            .size = size,
+            .sync_granularity = info_.sync_granularity};
+  }
+
+  /// Calls a slot that the backend has. `tensor` is named in the error, and may be null.
+  template <auto slot, class... Args>
+  void call(const char* tensor, Args... args) {
+    tbuf_error error;
+    const tbuf_status status = invoke<slot>(error, args...);
+    if (status != TBUF_OK) raise(status, error, tensor);
+  }
+
+  /// Calls an optional slot, and returns false if the backend lacks it or declines.
+  template <auto slot, class... Args>
+  bool try_call(const char* tensor, Args... args) {
+    if (backend_.*slot == nullptr) return false;
+    tbuf_error error;
+    const tbuf_status status = invoke<slot>(error, args...);
+    if (status != TBUF_OK && status != TBUF_UNSUPPORTED) raise(status, error, tensor);
+    return status == TBUF_OK;
+  }
+
+  /// Calls a slot that gives something back and cannot fail. A lost device is called too.
+  template <auto slot, class... Args>
+  void release(Args... args) const noexcept {
+    const NoCancellation no_cancellation;
+    (backend_.*slot)(handle(), args...);
+  }
+
+  void count_staged(std::uint64_t bytes);
+  /// This counts all devices, so its growth during a copy is what that copy staged.
+  static std::uint64_t bytes_staged_by_this_thread();
+
+  struct Counters {
+    Counter allocations, bytes_allocated, peak_bytes_allocated;
+    Counter transfers, bytes_to_device, bytes_to_host, bytes_staged;
+  } counters;
+
+ private:
+  template <auto slot, class... Args>
+  tbuf_status invoke(tbuf_error& error, Args... args) {
+    error.message[0] = '\0';
+    if (is_lost()) return TBUF_DEVICE_LOST;
+    const NoCancellation no_cancellation;
+    return (backend_.*slot)(handle(), args..., &error);
+  }
+
+  [[noreturn]] void raise(tbuf_status status, tbuf_error& error, const char* tensor);
+
+  const tbuf_backend& backend_;
+  tbuf_device_info info_;
+  std::shared_ptr<void> handle_;  // Its deleter closes the device, even if the handle is null.
+  std::string uri_;
+  std::string backend_name_;
+  std::string description_;
+  std::atomic<bool> lost_{false};
+};
+
+}  // namespace tbuf::detail
