@@ -207,8 +207,9 @@ Contender running_wide_job(const Device& device, int count) {
 }
 
 void add_growth(const std::string& work, int few, Contender (*make)(const Device&, int)) {
+  const std::string prefix = "growth/" + work + "/";
   for (const std::string backend : {"cpu", "sim"}) {
-    add_race("growth/" + work + "/" + backend, [=] {
+    add_race(prefix + backend, [=] {
       const Device device = prompt_device(backend);
       std::vector contenders{make(device, few), make(device, 10 * few)};
       contenders[0].name = "few";
