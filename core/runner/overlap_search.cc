@@ -11,25 +11,14 @@ namespace {
 // Up to this many buffers, trying every pair is quicker than sorting.
 constexpr std::size_t few_buffers = 12;
 
-// Any other space is the address of a Memory, within which offsets count.
-constexpr std::uintptr_t host_addresses = 0;
-constexpr std::uintptr_t device_addresses = 1;
-
 }  // namespace
 
 void OverlapSearch::add_extents(const Placement& placement, std::size_t buffer) {
   const std::size_t size = placement.piece_size();
   for (const Piece& piece : placement.pieces) {
-    const auto add = [&](std::uintptr_t space, std::uint64_t base) {
+    piece.memory->for_each_address([&](const AddressSpaceId& space, std::uint64_t base) {
       extents_.push_back({space, base + piece.offset, base + piece.offset + size, buffer});
-    };
-    const Memory& memory = *piece.memory;
-    const tbuf_memory& record = memory.record();
-    add(reinterpret_cast<std::uintptr_t>(&memory), 0);
-    if (record.host != nullptr) add(host_addresses, reinterpret_cast<std::uintptr_t>(record.host));
-    if (memory.is_on_device() && !memory.has_flag(TBUF_MEMORY_RESOLVED)) {
-      add(device_addresses, record.address);
-    }
+    });
   }
 }
 
@@ -63,7 +52,6 @@ std::optional<OverlapSearch::Pair> OverlapSearch::find(std::span<const Placement
         const Pair pair(std::max(earlier.buffer, extent.buffer),
                         std::min(earlier.buffer, extent.buffer));
         if (pair.first == pair.second || interleaved.contains(pair)) continue;
-        if (!overlap(buffers[pair.first], buffers[pair.second])) continue;  // On two devices.
         if (share_elements(buffers[pair.first], buffers[pair.second])) return pair;
         interleaved.insert(pair);
       }

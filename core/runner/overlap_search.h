@@ -22,7 +22,7 @@ class OverlapSearch {
  private:
   /// The bytes of one piece of a buffer, under one of the names by which they can be reached.
   struct Extent {
-    std::uintptr_t space;
+    AddressSpaceId space;
     std::uint64_t begin;
     std::uint64_t end;
     std::size_t buffer;

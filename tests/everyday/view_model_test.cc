@@ -72,7 +72,8 @@ class RandomViews : public OnEachDevice {
     }
     const MemoryKind kind = below(2) == 0 ? MemoryKind::shared : MemoryKind::device;
     std::shared_ptr<TensorBuffer> buffer = TensorBuffer::create(desc, device, kind);
-    const bool has_whole_items = bit_width(desc.get_dtype()) > 4;
+    const bool has_whole_items =
+        bit_width(desc.get_dtype()) > 4 || desc.get_element_num() / shape[0] % 2 == 0;
     if (!is_plain && has_whole_items && below(3) == 0) {
       std::vector<std::unique_ptr<TensorBuffer>> owners;
       std::vector<TensorBuffer*> items;

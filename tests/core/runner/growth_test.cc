@@ -1,5 +1,7 @@
 // Ten times as many inputs or bindings take about ten times the work. The work is counted, in the
 // descriptions that an op is shown and in allocations. benchmarks/growth_races.cc times it.
+#include <unistd.h>
+
 #include <random>
 
 #include "tests/core/runner/test_ops.h"
@@ -176,6 +178,20 @@ TEST(ManyInputs, AnOverlapIsFoundByEveryNameOfTheBytes) {
     outputs[0] = odd.get();
     runner->run(inputs, outputs);
   }
+}
+
+TEST(ManyInputs, TwoImportsOfOneObjectOverlap) {
+  const auto runner = copier(40, {4});
+  const TensorDesc desc("shared", {4}, DType::uint8);
+  const Buffer original = TensorBuffer::create(desc, Device::open("cpu?shareable=1"));
+  const MemoryHandle handle = original->export_memory(MemoryHandle::Type::memfd);
+  const Buffer imported = TensorBuffer::import_memory(desc, handle, runner->get_device());
+  close(static_cast<int>(handle.value));
+  std::vector<TensorBuffer*> inputs = runner->get_inputs();
+  std::vector<TensorBuffer*> outputs = runner->get_outputs();
+  inputs[7] = original.get();
+  outputs[31] = imported.get();
+  EXPECT_REFUSED(runner->run(inputs, outputs), invalid_argument, "overlaps");
 }
 
 }  // namespace
