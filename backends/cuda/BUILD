@@ -55,7 +55,6 @@ cuda_kernels(
 tbuf_plugin(
     name = "libtbuf_backend_cuda.so",
     srcs = [
-        "block_cache.h",
         "choice.cc",
         "choice.h",
         "cuda_device.cc",

@@ -85,4 +85,10 @@ Current::~Current() {
   if (pushed_) driver().cuCtxPopCurrent(&popped);
 }
 
+CUstream create_stream() {
+  CUstream stream = nullptr;
+  TBUF_CU(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+  return stream;
+}
+
 }  // namespace tbuf::cuda

@@ -62,4 +62,7 @@ class [[nodiscard]] Current {
   bool pushed_ = false;
 };
 
+/// Makes a stream in the current context that neither waits for the default stream nor holds it up.
+CUstream create_stream();
+
 }  // namespace tbuf::cuda

@@ -9,13 +9,14 @@ namespace {
 
 using plugin::fail;
 
-constexpr std::uint64_t most_pinned_cache = 256 << 20;
-
 // What `tbuf_memory::state` points to, unless it is the HostPin of an imported pointer.
 char allocated_tag;
 char wrapped_tag;
 
 StreamState* state_of(void* stream) { return static_cast<StreamState*>(stream); }
+std::optional<CUstream> handle_of(void* stream) {
+  return stream != nullptr ? std::optional(state_of(stream)->handle) : std::nullopt;
+}
 CUdeviceptr start_of(const tbuf_span& span) { return span.memory->address + span.offset; }
 CudaDevice& owner_of(const tbuf_span& span) {
   return *static_cast<CudaDevice*>(span.memory->device);
@@ -45,10 +46,8 @@ CudaDevice::CudaDevice(const plugin::Uri& uri, tbuf_device_info& info)
       description_(context_.gpu().description()),
       integrated_(context_.gpu().attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0),
       cache_size_(uri.number("cache").value_or(context_.gpu().total_memory() / 32)),
-      recycler_(context_),
       device_heap_(context_, cache_size_),
-      pinned_heap_(context_,
-                   uri.number("cache").value_or(std::min(cache_size_, most_pinned_cache))),
+      recycler_(context_, device_heap_),
       transfers_(context_),
       launcher_(context_),
       holds_(context_) {
@@ -57,33 +56,30 @@ CudaDevice::CudaDevice(const plugin::Uri& uri, tbuf_device_info& info)
   info.ordinal = uri.ordinal();
   info.address_space = TBUF_SPACE_CUDA;
   info.sync_granularity = 1;
+  info.pool_size = cache_size_;
   info.domain = context_.handle();
   info.native = reinterpret_cast<std::uint64_t>(context_.handle());
 }
 
 // ---- Memory ----
 
-DeviceHeap& CudaDevice::heap_for(void* stream) {
-  return stream != nullptr ? *state_of(stream)->heap : device_heap_;
-}
-
 void CudaDevice::allocate(const tbuf_allocation& request, tbuf_memory& memory) {
   memory.kind = request.kind;
   memory.state = &allocated_tag;
   if (request.kind == TBUF_MEMORY_DEVICE) {
-    memory.address = heap_for(request.stream).allocate(request.size, state_of(request.stream));
+    memory.address = device_heap_.allocate(request.size, handle_of(request.stream));
   } else if (request.kind == TBUF_MEMORY_HOST) {
-    memory.host = pinned_heap_.allocate(request.size);
+    memory.host = allocate_pinned(context_, request.size);
   } else if (integrated_) {
-    memory.host = pinned_heap_.allocate(request.size);
+    memory.host = allocate_pinned(context_, request.size);
     memory.address = address_of(memory.host);  // Addressing is unified on every 64-bit system.
   } else {
     memory.flags = TBUF_MEMORY_MIRRORED;
-    memory.address = device_heap_.allocate(request.size, nullptr);
+    memory.address = device_heap_.allocate(request.size, std::nullopt);
     try {
-      memory.host = pinned_heap_.allocate(request.size);
+      memory.host = allocate_pinned(context_, request.size);
     } catch (...) {
-      device_heap_.release(memory.address, request.size, nullptr);
+      device_heap_.release(memory.address, std::nullopt);
       throw;
     }
   }
@@ -94,14 +90,14 @@ void CudaDevice::release(const tbuf_memory& memory, void* stream) {
   if (memory.state == &wrapped_tag) return;
   if (memory.state != &allocated_tag) return delete static_cast<HostPin*>(memory.state);
   if (memory.kind == TBUF_MEMORY_DEVICE) {
-    return heap_for(stream).release(memory.address, memory.size, state_of(stream));
+    return device_heap_.release(memory.address, handle_of(stream));
   }
   if (stream != nullptr) {  // The host's side has no stream order.
     const Current current(context_, std::nothrow);
     driver().cuStreamSynchronize(state_of(stream)->handle);
   }
-  if (is_mirrored(memory)) device_heap_.release(memory.address, memory.size, nullptr);
-  pinned_heap_.release(memory.host, memory.size);
+  if (is_mirrored(memory)) device_heap_.release(memory.address, std::nullopt);
+  release_pinned(context_, memory.host);
 }
 
 void CudaDevice::import_memory(const tbuf_handle& handle, tbuf_memory& memory) {
@@ -149,7 +145,7 @@ void CudaDevice::export_memory(const tbuf_memory& memory, tbuf_handle& handle) {
 template <class Work>
 void CudaDevice::run(void* stream, Work work) {
   CallStream queue(context_, recycler_, stream);
-  work(queue.stream());
+  work(queue.state().handle);
   queue.finish();
 }
 
@@ -219,18 +215,22 @@ void CudaDevice::fill(const tbuf_span& to, std::uint8_t value, void* stream) {
 
 void CudaDevice::convert(const tbuf_conversion& step, const tbuf_span& to, const tbuf_span& from,
                          void* stream) {
-  Scratch scratch(heap_for(stream), state_of(stream));
-  run(stream, [&](CUstream queue) {
-    launcher_.convert(step, start_of(to), start_of(from), scratch, queue);
-  });
+  CallStream queue(context_, recycler_, stream);
+  {
+    StreamState& state = queue.state();
+    const std::lock_guard lock(state.mutex);
+    launcher_.convert(step, start_of(to), start_of(from), state.tables, state.handle);
+  }
+  queue.finish();
 }
 
 // ---- Streams and events ----
 
 void* CudaDevice::open_stream(const std::uint64_t* adopted, std::uint64_t& native) {
   const Current current(context_);
-  auto state = std::make_unique<StreamState>(nullptr, adopted == nullptr, &device_heap_);
-  state->handle = state->owned ? create_stream() : reinterpret_cast<CUstream>(*adopted);
+  auto state = std::make_unique<StreamState>(
+      context_, device_heap_,
+      adopted != nullptr ? std::optional(reinterpret_cast<CUstream>(*adopted)) : std::nullopt);
   if (state->handle == CU_STREAM_PER_THREAD) {
     fail(ErrorCode::invalid_argument, "cudaStreamPerThread is another stream on each thread, and ",
          "any thread may use a tbuf::Stream; adopt one from cudaStreamCreate");
@@ -247,16 +247,7 @@ void* CudaDevice::open_stream(const std::uint64_t* adopted, std::uint64_t& nativ
   return state.release();
 }
 
-void CudaDevice::close_stream(void* stream) {
-  const std::unique_ptr<StreamState> state(state_of(stream));
-  const Current current(context_, std::nothrow);
-  device_heap_.forget(state.get());
-  if (state->past_holds != nullptr) {  // The words that it waits on may go with the device.
-    driver().cuEventSynchronize(state->past_holds);
-    recycler_.put_back(state->past_holds);
-  }
-  if (state->owned) driver().cuStreamDestroy(state->handle);
-}
+void CudaDevice::close_stream(void* stream) { delete state_of(stream); }
 
 void CudaDevice::synchronize_stream(void* stream) {
   const Current current(context_);

@@ -55,7 +55,6 @@ class CudaDevice {
  private:
   template <class Work>
   void run(void* stream, Work work);
-  DeviceHeap& heap_for(void* stream);
   CUdeviceptr map(void* pinned) const;
   void open_to(const Context& peer);
 
@@ -64,9 +63,8 @@ class CudaDevice {
   const std::string description_;
   const bool integrated_;
   const std::uint64_t cache_size_;
-  Recycler recycler_;
   DeviceHeap device_heap_;
-  PinnedHeap pinned_heap_;
+  Recycler recycler_;
   HostTransfers transfers_;
   Launcher launcher_;
   StreamHolds holds_;

@@ -7,15 +7,13 @@ namespace tbuf::cuda {
 using plugin::concat;
 using plugin::fail;
 
-DeviceHeap::DeviceHeap(const Context& context, std::uint64_t cache_size)
-    : context_(context),
-      total_memory_(context.gpu().total_memory()),
-      cache_(cache_size, [this](const auto& block) { free(block); }) {
+DeviceHeap::DeviceHeap(const Context& context, std::uint64_t retained)
+    : context_(context), total_memory_(context.gpu().total_memory()) {
   if (context.gpu().attribute(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED) == 0) return;
   const Current current(context_);
   try {
     idle_ = create_stream();
-    create_pool(cache_size);
+    create_pool(retained);
   } catch (...) {
     destroy();
     throw;
@@ -35,7 +33,6 @@ void DeviceHeap::create_pool(std::uint64_t retained) {
 
 DeviceHeap::~DeviceHeap() {
   const Current current(context_, std::nothrow);
-  cache_.free_all();
   destroy();
 }
 
@@ -47,20 +44,14 @@ void DeviceHeap::destroy() noexcept {
   if (pool_ != nullptr) driver().cuMemPoolDestroy(pool_);
 }
 
-CUdeviceptr DeviceHeap::allocate(std::uint64_t size, const StreamState* stream) {
-  const std::uint64_t rounded = cache_.block_size(size);
-  CUdeviceptr address = cache_.take(rounded, stream);
-  if (address != 0) return address;
-
+CUdeviceptr DeviceHeap::allocate(std::uint64_t size, std::optional<CUstream> stream) {
   const Current current(context_);
-  CUresult result = try_allocate(address, rounded, stream);
-  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-    cache_.free_all();
-    if (pool_ != nullptr) {
-      TBUF_CU(cuStreamSynchronize, idle_);
-      TBUF_CU(cuMemPoolTrimTo, pool_, 0);
-    }
-    result = try_allocate(address, rounded, stream);
+  CUdeviceptr address = 0;
+  CUresult result = try_allocate(address, size, stream);
+  if (result == CUDA_ERROR_OUT_OF_MEMORY && pool_ != nullptr) {
+    TBUF_CU(cuStreamSynchronize, idle_);
+    TBUF_CU(cuMemPoolTrimTo, pool_, 0);
+    result = try_allocate(address, size, stream);
   }
   if (result == CUDA_ERROR_OUT_OF_MEMORY) {
     std::size_t available = 0;
@@ -74,31 +65,26 @@ CUdeviceptr DeviceHeap::allocate(std::uint64_t size, const StreamState* stream) 
 }
 
 CUresult DeviceHeap::try_allocate(CUdeviceptr& address, std::uint64_t size,
-                                  const StreamState* stream) {
+                                  std::optional<CUstream> stream) {
   if (size > total_memory_) return CUDA_ERROR_OUT_OF_MEMORY;
   if (pool_ == nullptr) return driver().cuMemAlloc(&address, size);
-  CUresult result = driver().cuMemAllocFromPoolAsync(&address, size, pool_,
-                                                     stream != nullptr ? stream->handle : idle_);
-  if (result == CUDA_SUCCESS && stream == nullptr) {
+  CUresult result = driver().cuMemAllocFromPoolAsync(&address, size, pool_, stream.value_or(idle_));
+  if (result == CUDA_SUCCESS && !stream) {
     result = driver().cuStreamSynchronize(idle_);
-    if (result != CUDA_SUCCESS) free({address, size, nullptr});
+    if (result != CUDA_SUCCESS) release(address, std::nullopt);
   }
   return result;
 }
 
-void DeviceHeap::release(CUdeviceptr address, std::uint64_t size, const StreamState* stream) {
-  cache_.put({address, cache_.block_size(size), stream});
-}
-
-void DeviceHeap::free(const BlockCache::Block& block) const noexcept {
+void DeviceHeap::release(CUdeviceptr address, std::optional<CUstream> stream) const noexcept {
   const Current current(context_, std::nothrow);
   if (pool_ == nullptr) {
-    if (block.stream != nullptr) driver().cuStreamSynchronize(block.stream->handle);
-    driver().cuMemFree(block.address);
-  } else if (block.stream != nullptr) {
-    driver().cuMemFreeAsync(block.address, block.stream->handle);
+    if (stream) driver().cuStreamSynchronize(*stream);
+    driver().cuMemFree(address);
+  } else if (stream) {
+    driver().cuMemFreeAsync(address, *stream);
   } else {
-    driver().cuMemFreeAsync(block.address, idle_);
+    driver().cuMemFreeAsync(address, idle_);
     driver().cuStreamSynchronize(idle_);  // Only now does the pool return what is past its limit.
   }
 }
@@ -109,35 +95,23 @@ void DeviceHeap::open_to(const Gpu& peer) const {
   if (pool_ != nullptr) driver().cuMemPoolSetAccess(pool_, &access, 1);
 }
 
-PinnedHeap::PinnedHeap(const Context& context, std::uint64_t cache_size)
-    : context_(context), cache_(cache_size, [this](const BlockCache::Block& block) {
-        const Current current(context_, std::nothrow);
-        driver().cuMemFreeHost(reinterpret_cast<void*>(block.address));
-      }) {}
-
-void* PinnedHeap::allocate(std::uint64_t size) {
-  const std::uint64_t rounded = cache_.block_size(size);
-  void* host = reinterpret_cast<void*>(cache_.take(rounded, nullptr));
-  if (host != nullptr) return host;
-
+void* allocate_pinned(const Context& context, std::uint64_t size) {
   // The driver would lock page after page until the system ran out.
   const std::uint64_t installed = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   if (size > installed) {
     fail(ErrorCode::out_of_memory, "cannot pin ", size, " bytes: the host has ", installed);
   }
-  const Current current(context_);
-  constexpr unsigned flags = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;
-  CUresult result = driver().cuMemHostAlloc(&host, rounded, flags);
-  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-    cache_.free_all();
-    result = driver().cuMemHostAlloc(&host, rounded, flags);
-  }
+  const Current current(context);
+  void* host = nullptr;
+  const CUresult result =
+      driver().cuMemHostAlloc(&host, size, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
   if (result != CUDA_SUCCESS) raise(result, concat("pinning ", size, " bytes of host memory"));
   return host;
 }
 
-void PinnedHeap::release(void* host, std::uint64_t size) {
-  cache_.put({address_of(host), cache_.block_size(size), nullptr});
+void release_pinned(const Context& context, void* host) noexcept {
+  const Current current(context, std::nothrow);
+  driver().cuMemFreeHost(host);
 }
 
 }  // namespace tbuf::cuda

@@ -1,9 +1,10 @@
-// Where a device's memory comes from. Only releasing pinned memory may wait for the GPU.
+// Where a device's memory comes from. The core's pool keeps freed blocks, so each call here goes to
+// the driver.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
-#include "backends/cuda/block_cache.h"
 #include "backends/cuda/context.h"
 
 namespace tbuf::cuda {
@@ -11,19 +12,16 @@ namespace tbuf::cuda {
 /// The GPU's own memory, from a stream-ordered pool that nothing else in the process uses.
 class DeviceHeap {
  public:
-  /// Up to `cache_size` freed bytes are kept for reuse.
-  DeviceHeap(const Context& context, std::uint64_t cache_size);
+  /// The driver's pool keeps up to `retained` bytes from the rest of the system.
+  DeviceHeap(const Context& context, std::uint64_t retained);
   DeviceHeap(const DeviceHeap&) = delete;
   DeviceHeap& operator=(const DeviceHeap&) = delete;
   ~DeviceHeap();
 
   /// With no stream the memory is usable at once, on any.
-  CUdeviceptr allocate(std::uint64_t size, const StreamState* stream);
+  CUdeviceptr allocate(std::uint64_t size, std::optional<CUstream> stream);
   /// With no stream, nothing may be using it.
-  void release(CUdeviceptr address, std::uint64_t size, const StreamState* stream);
-
-  /// Comes before the stream closes.
-  void forget(const StreamState* stream) { cache_.free_blocks_of(stream); }
+  void release(CUdeviceptr address, std::optional<CUstream> stream) const noexcept;
 
   /// Lets another GPU reach this heap's memory directly, if the driver allows it.
   void open_to(const Gpu& peer) const;
@@ -31,30 +29,16 @@ class DeviceHeap {
  private:
   void create_pool(std::uint64_t retained);
   void destroy() noexcept;
-  CUresult try_allocate(CUdeviceptr& address, std::uint64_t size, const StreamState* stream);
-  void free(const BlockCache::Block& block) const noexcept;
+  CUresult try_allocate(CUdeviceptr& address, std::uint64_t size, std::optional<CUstream> stream);
 
   const Context& context_;
   const std::uint64_t total_memory_;
   CUmemoryPool pool_ = nullptr;  // Null on a GPU without pools, where freeing waits for all work.
   CUstream idle_ = nullptr;      // Holds only allocations and frees, so waiting for it is free.
-  BlockCache cache_;
 };
 
-/// Page-locked host memory, which every GPU can map.
-class PinnedHeap {
- public:
-  PinnedHeap(const Context& context, std::uint64_t cache_size);
-  PinnedHeap(const PinnedHeap&) = delete;
-  PinnedHeap& operator=(const PinnedHeap&) = delete;
-  ~PinnedHeap() { cache_.free_all(); }
-
-  void* allocate(std::uint64_t size);
-  void release(void* host, std::uint64_t size);
-
- private:
-  const Context& context_;
-  BlockCache cache_;
-};
+/// Page-locked host memory, which every GPU can map. Either call may wait for the whole GPU.
+void* allocate_pinned(const Context& context, std::uint64_t size);
+void release_pinned(const Context& context, void* host) noexcept;
 
 }  // namespace tbuf::cuda

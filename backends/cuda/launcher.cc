@@ -25,15 +25,15 @@ void Launcher::put(CUdeviceptr to, const void* words, std::uint64_t size, CUstre
 }
 
 void Launcher::convert(const tbuf_conversion& step, CUdeviceptr to, CUdeviceptr from,
-                       Scratch& scratch, CUstream stream) const {
+                       TableMemory& tables, CUstream stream) const {
   if (const std::optional<WideArguments> wide = as_wide_cast(step, to, from)) {
     return launch(wide_, divide_up(wide->pairs, wide_block_pairs), &*wide, stream);
   }
   std::optional<FastKernel> fast = choose_fast_kernel(step, to, from);
-  if (!fast) return convert_general(step, to, from, scratch, stream);
+  if (!fast) return convert_general(step, to, from, tables, stream);
   CUdeviceptr table = 0;
   if (const std::uint64_t size = fast->table.size() * sizeof(Channel); size > 0) {
-    table = scratch.allocate(size);
+    table = tables.reserve(size);
     put(table, fast->table.data(), size, stream);
   }
   const auto start = [&](auto& arguments) {
@@ -44,7 +44,7 @@ void Launcher::convert(const tbuf_conversion& step, CUdeviceptr to, CUdeviceptr 
 }
 
 void Launcher::convert_general(const tbuf_conversion& step, CUdeviceptr to, CUdeviceptr from,
-                               Scratch& scratch, CUstream stream) const {
+                               TableMemory& tables, CUstream stream) const {
   GeneralArguments arguments{.from = from,
                              .to = to,
                              .count = static_cast<std::uint64_t>(convert::element_count(step)),
@@ -54,8 +54,8 @@ void Launcher::convert_general(const tbuf_conversion& step, CUdeviceptr to, CUde
   const auto place = [&](std::int64_t count, const void* first, const void* second) {
     if (count <= 1) return GeneralArguments::Arrays{};
     if (free == 0)
-      free = scratch.allocate(8 *
-                              (step.dequantize.count + step.normalize.count + step.quantize.count));
+      free =
+          tables.reserve(8 * (step.dequantize.count + step.normalize.count + step.quantize.count));
     const GeneralArguments::Arrays arrays{free, free + 4 * count};
     put(arrays.first, first, 4 * count, stream);
     put(arrays.second, second, 4 * count, stream);

@@ -1,5 +1,7 @@
 #include "backends/cuda/streams.h"
 
+#include <utility>
+
 namespace tbuf::cuda {
 namespace {
 
@@ -7,23 +9,44 @@ template <class Handle>
 Handle take_last(std::mutex& mutex, std::vector<Handle>& idle) {
   const std::lock_guard lock(mutex);
   if (idle.empty()) return nullptr;
-  const Handle handle = idle.back();
+  Handle handle = std::move(idle.back());
   idle.pop_back();
   return handle;
 }
 
 }  // namespace
 
-CUstream create_stream() {
-  CUstream stream = nullptr;
-  TBUF_CU(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
-  return stream;
+CUdeviceptr TableMemory::reserve(std::uint64_t size) {
+  if (size <= size_) return address_;
+  clear();
+  address_ = heap_.allocate(size, stream_);
+  size_ = size;
+  return address_;
+}
+
+void TableMemory::clear() noexcept {
+  if (std::exchange(size_, 0) != 0) heap_.release(address_, stream_);
+}
+
+StreamState::StreamState(const Context& context, DeviceHeap& heap, std::optional<CUstream> adopted)
+    : context(context),
+      owned(!adopted),
+      handle(adopted ? *adopted : create_stream()),
+      tables(heap, handle) {}
+
+StreamState::~StreamState() {
+  const Current current(context, std::nothrow);
+  tables.clear();
+  if (past_holds != nullptr) {  // The words that it waits on may go with the device.
+    driver().cuEventSynchronize(past_holds);
+    driver().cuEventDestroy(past_holds);
+  }
+  if (owned) driver().cuStreamDestroy(handle);
 }
 
 Recycler::~Recycler() {
   const Current current(context_, std::nothrow);
   for (CUevent event : events_) driver().cuEventDestroy(event);
-  for (CUstream stream : streams_) driver().cuStreamDestroy(stream);
 }
 
 CUevent Recycler::take_event() {
@@ -32,9 +55,9 @@ CUevent Recycler::take_event() {
   return event;
 }
 
-CUstream Recycler::take_stream() {
-  CUstream stream = take_last(mutex_, streams_);
-  return stream != nullptr ? stream : create_stream();
+std::unique_ptr<StreamState> Recycler::take_stream() {
+  std::unique_ptr<StreamState> stream = take_last(mutex_, streams_);
+  return stream ? std::move(stream) : std::make_unique<StreamState>(context_, heap_);
 }
 
 void Recycler::put_back(CUevent event) {
@@ -42,26 +65,25 @@ void Recycler::put_back(CUevent event) {
   events_.push_back(event);
 }
 
-void Recycler::put_back(CUstream stream) {
+void Recycler::put_back(std::unique_ptr<StreamState> stream) {
   const std::lock_guard lock(mutex_);
-  streams_.push_back(stream);
+  streams_.push_back(std::move(stream));
 }
 
 CallStream::CallStream(const Context& context, Recycler& recycler, void* callers_stream)
     : current_(context),
       recycler_(recycler),
-      borrowed_(callers_stream == nullptr),
-      stream_(borrowed_ ? recycler.take_stream()
-                        : static_cast<StreamState*>(callers_stream)->handle) {}
+      borrowed_(callers_stream == nullptr ? recycler.take_stream() : nullptr),
+      state_(borrowed_ ? *borrowed_ : *static_cast<StreamState*>(callers_stream)) {}
 
 CallStream::~CallStream() {
   // A call that failed half way leaves nothing running, since its caller may now free the memory.
-  if (!finished_) driver().cuStreamSynchronize(stream_);
-  if (borrowed_) recycler_.put_back(stream_);
+  if (!finished_) driver().cuStreamSynchronize(state_.handle);
+  if (borrowed_) recycler_.put_back(std::move(borrowed_));
 }
 
 void CallStream::finish() {
-  if (borrowed_) TBUF_CU(cuStreamSynchronize, stream_);
+  if (borrowed_) TBUF_CU(cuStreamSynchronize, state_.handle);
   finished_ = true;
 }
 

@@ -1,48 +1,72 @@
 #pragma once
 
+#include <memory>
 #include <mutex>
 #include <vector>
 
 #include "backends/cuda/context.h"
+#include "backends/cuda/heaps.h"
 
 namespace tbuf::cuda {
 
-class DeviceHeap;
+/// Device memory for the tables of one stream's conversions. Each conversion overwrites the last
+/// one's, which is safe in the stream's order, so that a loop allocates nothing.
+class TableMemory {
+ public:
+  TableMemory(DeviceHeap& heap, CUstream stream) : heap_(heap), stream_(stream) {}
+  TableMemory(const TableMemory&) = delete;
+  TableMemory& operator=(const TableMemory&) = delete;
+  ~TableMemory() { clear(); }
+
+  /// The address of at least `size` bytes, which is good until the next call.
+  CUdeviceptr reserve(std::uint64_t size);
+  void clear() noexcept;
+
+ private:
+  DeviceHeap& heap_;
+  CUstream stream_;
+  CUdeviceptr address_ = 0;
+  std::uint64_t size_ = 0;
+};
 
 /// What the core holds as a stream. The handle alone would not do, as the default stream's is null.
 struct StreamState {
+  /// Makes a stream, unless it is to use the application's. The context must be current.
+  StreamState(const Context& context, DeviceHeap& heap, std::optional<CUstream> adopted = {});
+  StreamState(const StreamState&) = delete;
+  StreamState& operator=(const StreamState&) = delete;
+  ~StreamState();
+
+  const Context& context;
+  const bool owned;
   CUstream handle;
-  bool owned;
-  /// Serves its allocations, also those of another device that is open on the same GPU.
-  DeviceHeap* heap;
   std::mutex mutex;  ///< It guards what follows.
+  TableMemory tables;
   /// Once the stream has been held, this completes when it has passed its latest hold.
   CUevent past_holds = nullptr;
 };
 
-/// Makes a stream that neither waits for the default stream nor holds it up.
-CUstream create_stream();
-
 /// Keeps a context's idle events and streams, which cost more to make than to use.
 class Recycler {
  public:
-  explicit Recycler(const Context& context) : context_(context) {}
+  Recycler(const Context& context, DeviceHeap& heap) : context_(context), heap_(heap) {}
   Recycler(const Recycler&) = delete;
   Recycler& operator=(const Recycler&) = delete;
   ~Recycler();
 
   // Taking needs the context to be current.
   CUevent take_event();
-  CUstream take_stream();
+  std::unique_ptr<StreamState> take_stream();
   /// It need not be complete: recording it again does not affect the streams that wait for it.
   void put_back(CUevent event);
-  void put_back(CUstream stream);
+  void put_back(std::unique_ptr<StreamState> stream);
 
  private:
   const Context& context_;
+  DeviceHeap& heap_;
   std::mutex mutex_;
   std::vector<CUevent> events_;
-  std::vector<CUstream> streams_;
+  std::vector<std::unique_ptr<StreamState>> streams_;
 };
 
 /// Where one call queues its work: on the caller's stream or, with none, on an idle one that the
@@ -54,7 +78,7 @@ class CallStream {
   CallStream& operator=(const CallStream&) = delete;
   ~CallStream();
 
-  CUstream stream() const { return stream_; }
+  StreamState& state() const { return state_; }
 
   /// Waits for the work, unless it is on the caller's stream.
   void finish();
@@ -62,9 +86,9 @@ class CallStream {
  private:
   Current current_;
   Recycler& recycler_;
-  bool borrowed_;
+  std::unique_ptr<StreamState> borrowed_;
+  StreamState& state_;
   bool finished_ = false;
-  CUstream stream_;
 };
 
 }  // namespace tbuf::cuda

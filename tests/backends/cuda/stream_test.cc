@@ -66,6 +66,22 @@ TEST_F(Streams, AQueuedConversionKeepsItsOwnTables) {
   EXPECT_EQ(second->read<float>()[39], -2);
 }
 
+TEST_F(Streams, ALoopOfConversionsAllocatesItsTablesOnce) {
+  cuda_double::set_machine({.has_pools = false});
+  const Stream stream(Device::open("cuda:0"));
+  const auto desc = TensorDesc("t", {1, 40}, DType::float32).with_layout("NC");
+  const auto from = TensorBuffer::create(desc, stream);
+  const auto to = TensorBuffer::create(desc, stream);
+  CopyOptions options{.mean = std::vector<float>(40)};
+  options.mean[0] = 1;
+  const Held held(stream);
+  const Counted allocations("cuMemAlloc");
+  for (int round = 0; round < 5; ++round) {
+    TensorBuffer::copy_tensor_buffer(from.get(), to.get(), options, stream);
+  }
+  EXPECT_EQ(*allocations, 1U);
+}
+
 TEST_F(Streams, MemoryFreedOnAStreamIsReusedOnlyThere) {
   const Device device = Device::open("cuda:0");
   const Stream stream(device);
