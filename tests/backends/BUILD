@@ -12,6 +12,7 @@ on_cuda_double(
     tbuf_test,
     name = "pairs_test",
     srcs = [
+        "identity_test.cc",
         "pairs_test.cc",
         "pitched_test.cc",
         "places.h",

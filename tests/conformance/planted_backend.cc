@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <set>
+#include <utility>
 
 #include "backends/sim/mapping.h"
 #include "tbuf/abi/backend_adapter.h"
@@ -136,6 +137,26 @@ class Planted {
   void fill(const tbuf_span& to, std::uint8_t value, void* stream) {
     const std::uint64_t size = has("fill_takes_whole_words") ? to.size / 4 * 4 : to.size;
     submit(stream, [=, target = at(to)] { std::memset(target, value, size); });
+  }
+
+  // These two decline unless they have a flaw, so the core's way round them is checked too.
+  bool sync_region(tbuf_span span, tbuf_direction direction, void* stream) {
+    if (has("region_sync_is_one_row")) span.size = span.region->run_size;
+    if (!has("region_sync_is_one_row") && !has("region_sync_covers_gaps")) return false;
+    sync(span, direction, stream);
+    return true;
+  }
+
+  bool write_region(tbuf_span to, const void* from, const std::uint64_t* /*host_strides*/,
+                    void* stream) {
+    if (!has("region_write_ignores_host_pitch")) return false;
+    const auto* next = static_cast<const std::uint8_t*>(from);
+    tbuf_span run{.memory = to.memory, .size = to.region->run_size};
+    plugin::for_each_run(to, [&](std::uint64_t offset) {
+      run.offset = offset;
+      write(run, std::exchange(next, next + run.size), stream);
+    });
+    return true;
   }
 
   bool convert(const tbuf_conversion& /*step*/, const tbuf_span& /*to*/, const tbuf_span& /*from*/,

@@ -25,12 +25,14 @@ tbuf_test(
     name = "stand_in_test",
     size = "small",
     srcs = [
+        "pitched_test.cc",
         "region_test.cc",
         "sync_test.cc",
     ],
     plugins = PHYS,
     deps = [
         ":checks",
+        "//tests/backends:forks",
         "//tests/conformance:conforms",
         "//tests/doubles/phys",
     ],

@@ -139,16 +139,17 @@ TEST_F(UDmaBuf, SyncWorkFollowsTheRangeAndNotTheBuffer) {
   EXPECT_EQ(lines_for(0, size), size / 64);
 }
 
-TEST_F(UDmaBuf, AViewWithShortGapsMaintainsEachLineOnce) {
-  const Buffer buffer = create(open(), 4096);
+TEST_F(UDmaBuf, AFlushMaintainsEachLineOnceAndSkipsLongGaps) {
+  const Buffer buffer = create(open(), 1 << 20);
   const auto lines_for = [&](std::int64_t stride) {
     driver.lines_maintained = 0;
-    buffer->view(TensorDesc("view", {4096 / stride, 16}, DType::uint8).with_strides({stride, 1}))
+    buffer->view(TensorDesc("view", {32, 16}, DType::uint8).with_strides({stride, 1}))
         ->sync_for_write();
     return driver.lines_maintained;
   };
-  EXPECT_EQ(lines_for(32), 64);
-  EXPECT_EQ(lines_for(128), 32);
+  EXPECT_EQ(lines_for(32), 16);
+  EXPECT_EQ(lines_for(128), 63);
+  EXPECT_EQ(lines_for(32 << 10), 32);
 }
 
 TEST_F(UDmaBuf, ACoherentDeviceNeedsNoDriverCall) {

@@ -97,6 +97,41 @@ TEST(XrtDevice, ReportsAFailedSyncAndALostCard) {
   EXPECT_EQ(fetch(*filled(pattern(9), Device::open("xrt:1"))), pattern(9));
 }
 
+std::uint64_t transfers_for(const std::function<void()>& work) {
+  const std::uint64_t before = counters().transfers;
+  work();
+  return counters().transfers - before;
+}
+
+TensorDesc padded_rows() {
+  return TensorDesc("rows", {720, 1900}, DType::uint8).with_strides({2000, 1});
+}
+
+TEST(XrtRows, TheCopyEngineReadsThemWithTheirGapsAndLeavesTheMirrorAlone) {
+  const Bytes bytes = pattern(720 * 2000 + 7);
+  for (const MemoryKind kind : {MemoryKind::shared, MemoryKind::device}) {
+    const auto whole = filled(bytes, Device::open("xrt:0"), kind);
+    const auto rows = whole->view(padded_rows(), 7);
+    const Stream stream(whole->get_device());
+    if (kind == MemoryKind::shared) on_host(*whole)[1950] = 255;
+    Bytes seen(720 * 1900);
+    const auto read = [&] {
+      rows->copy_to_host(0, seen.data(), seen.size(), 0, stream);
+      stream.synchronize();
+    };
+    EXPECT_EQ(transfers_for(read), 4U);
+    EXPECT_TRUE(Bytes(seen.end() - 1900, seen.end()) == pattern(1900, 719 * 2000 + 7));
+    EXPECT_TRUE(kind == MemoryKind::device || on_host(*whole)[1950] == 255);
+  }
+}
+
+TEST(XrtRows, OneSyncCoversThemUnlessThereIsAMirror) {
+  for (const auto& [uri, syncs] : {std::pair{"xrt:0?bank=3&host_only=1", 1U}, {"xrt:0", 720U}}) {
+    const auto rows = TensorBuffer::create(padded_rows(), Device::open(uri));
+    EXPECT_EQ(transfers_for([&] { rows->sync_for_write(); }), syncs) << uri;
+  }
+}
+
 TEST(XrtShared, NeitherSideSeesTheOtherUntilASync) {
   for (const char* uri : {"xrt:0", "xrt:0?cacheable=1"}) {
     const auto buffer = filled(Bytes(200, 1), Device::open(uri));

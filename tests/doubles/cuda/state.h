@@ -75,6 +75,7 @@ struct Event {
   std::shared_ptr<Stream> stream;  // Null until it is recorded.
   std::uint64_t position = 0;
   int polls = 0;
+  std::uint64_t queued_at_first_poll = 0;
 };
 
 struct Pool {

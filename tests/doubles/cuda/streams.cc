@@ -109,10 +109,13 @@ CUresult cuEventQuery(CUevent hEvent) {
     Event& event = *all.events.at(hEvent);
     check_alive(*event.gpu);
     if (event.stream == nullptr || event.stream->finished >= event.position) return;
+    if (event.polls == 0) event.queued_at_first_poll = event.stream->queued();
     if (++event.polls < patience || event.stream->is_held_before(event.position)) {
       throw Refusal{CUDA_ERROR_NOT_READY};
     }
-    event.stream->run_until(event.position);
+    // A GPU does not stop at an event, so by now it has done all that it had when the polls began.
+    const bool goes_on = !event.stream->is_held_before(event.queued_at_first_poll);
+    event.stream->run_until(goes_on ? event.queued_at_first_poll : event.position);
     check_alive(*event.gpu);
   });
 }
