@@ -35,7 +35,6 @@ genrule(
 
 tbuf_binary(
     name = "libtbuf.so",
-    srcs = ["backends/built_in.cc"],
     linkopts = [
         "-Wl,-soname,libtbuf.so.1",
         "-Wl,-z,nodelete",
@@ -44,8 +43,7 @@ tbuf_binary(
     linkshared = True,
     visibility = ["//visibility:public"],
     deps = [
-        "//backends/cpu",
-        "//backends/sim",
+        "//backends:built_in",
         "//tools/bazel:libtbuf.lds",
     ] + ["//core/" + layer for layer in LAYERS],
 )

@@ -4,7 +4,7 @@ tbuf_library(
     name = "cpu",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    visibility = ["//:__pkg__"],
+    visibility = ["//backends:__pkg__"],
     deps = [
         "//backends/posix",
         "//core/abi",

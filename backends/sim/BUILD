@@ -5,7 +5,7 @@ tbuf_library(
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     visibility = [
-        "//:__pkg__",
+        "//backends:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = ["//core/abi"],

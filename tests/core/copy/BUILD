@@ -1,0 +1,10 @@
+load("//tools/bazel:defs.bzl", "tbuf_test")
+
+tbuf_test(
+    name = "strided_test",
+    srcs = ["strided_test.cc"],
+    deps = [
+        "//tests/core/stream:threaded_backend",
+        "//tests/support:values",
+    ],
+)
