@@ -23,15 +23,28 @@ Span span_of_runs(Span start, std::uint64_t run_size, const Elements::Axes& oute
   return start;
 }
 
+/// Returns the axes that matter, from the shortest stride to the longest, with strides in bits. An
+/// axis that continues the one before is merged into it.
+Elements::Axes sorted_axes(const Elements& elements) {
+  Elements::Axes sorted = elements.axes;
+  std::ranges::sort(sorted, {}, &Elements::Axis::stride);
+  Elements::Axes axes;
+  for (const auto [count, stride] : sorted) {
+    if (count == 1 || stride == 0) continue;
+    if (!axes.empty() && stride * elements.bits == axes.back().count * axes.back().stride) {
+      axes.back().count *= count;
+    } else {
+      axes.push_back({count, stride * elements.bits});
+    }
+  }
+  return axes;
+}
+
 /// Returns the runs that hold the elements. It works in bits, from the shortest stride outwards,
 /// and a run swallows an axis if it has to, or if `widens(run, stride)` asks for that.
 template <class Widens>
 Span enclose(const Elements& elements, Widens widens) {
-  Elements::Axes axes;
-  for (const auto [count, stride] : elements.axes) {
-    if (count > 1 && stride > 0) axes.push_back({count, stride * elements.bits});
-  }
-  std::ranges::sort(axes, {}, &Elements::Axis::stride);
+  const Elements::Axes axes = sorted_axes(elements);
 
   // A region's strides are whole bytes, and each steps over all that lies inside it.
   const std::uint64_t lead = elements.starts_in_upper_half ? 4 : 0;
@@ -50,8 +63,6 @@ Span enclose(const Elements& elements, Widens widens) {
     if (outer.empty() && (axis < must_swallow || stride == run || widens(run / 8, stride / 8))) {
       has_gaps = has_gaps || stride > run;
       run += (count - 1) * stride;
-    } else if (!outer.empty() && stride / 8 == outer.front().count * outer.front().stride) {
-      outer.front().count *= count;
     } else {
       outer.insert(outer.begin(), {count, stride / 8});
     }
