@@ -17,6 +17,23 @@ cc_library(
     ],
 )
 
+# <tbuf/interop/NAME.hpp>, with the library that it needs. One whose library is missing drops out.
+[
+    cc_library(
+        name = name + "_interop",
+        visibility = ["//visibility:public"],
+        deps = libraries + [
+            ":tbuf",
+            "//include:interop_" + name,
+        ],
+    )
+    for name, libraries in {
+        "gstreamer": ["@tbuf_gstreamer//:video"],
+        "opencv": ["@tbuf_opencv//:core"],
+        "v4l2": [],
+    }.items()
+]
+
 cc_library(
     name = "library",
     srcs = [":libtbuf.so.1"],

@@ -41,5 +41,10 @@ tbuf_headers(
 
 filegroup(
     name = "installed",
-    srcs = glob(["tbuf/**/*.h"]),
+    # These interop headers need no plugin, so they are installed whatever the build has found.
+    srcs = glob(["tbuf/**/*.h"]) + [
+        "tbuf/interop/gstreamer.hpp",
+        "tbuf/interop/opencv.hpp",
+        "tbuf/interop/v4l2.hpp",
+    ],
 )

@@ -151,6 +151,13 @@ need_resnet() {
     "$TBUF_TEST_ONNX_PYTHON" examples/resnet/export.py "$TBUF_TEST_RESNET" >&2
 }
 
+# What examples/cameras and the tests of the frames' interop headers need.
+need_cameras() {
+  need_debian gstreamer1.0-plugins-base gstreamer1.0-tools libgstreamer-plugins-base1.0-dev \
+    libopencv-imgproc-dev pkg-config
+  need_resnet
+}
+
 need_bench_tools() {
   need_build_tools
   need_debian libbenchmark-dev libdnnl-dev libopencv-dnn-dev libunilog-dev libvart-dev libxir-dev
@@ -166,6 +173,7 @@ need_test_tools() {
   need_debian libonnx-testdata libprotozero-dev
   need_onnxruntime
   need_resnet
+  need_cameras
   need_guest_tools
   need_wheel_tools
   need_debian cmake libbenchmark-dev libgmock-dev libgtest-dev make pkg-config
