@@ -5,6 +5,7 @@ tbuf_binary(
     name = "in_guest",
     testonly = True,
     srcs = [
+        "camera_test.cc",
         "edu.cc",
         "edu.h",
         "kernel_test.cc",
@@ -20,6 +21,7 @@ tbuf_binary(
     ],
     tags = ["no_sanitizer"],
     deps = [
+        "//:v4l2_interop",
         "//backends/posix",
         "//tests/backends/phys:checks",
     ],
