@@ -1,12 +1,26 @@
-load("//tools/bazel:defs.bzl", "tbuf_binary", "tbuf_pytest")
+load("//tools/bazel:defs.bzl", "tbuf_binary", "tbuf_library", "tbuf_pytest")
+
+exports_files(["report.py"])
+
+tbuf_library(
+    name = "race",
+    srcs = ["race.cc"],
+    hdrs = ["race.h"],
+    visibility = ["//benchmarks:__subpackages__"],
+    deps = ["@tbuf_peers//:peers"],
+)
 
 tbuf_binary(
     name = "benchmarks",
-    srcs = glob([
-        "*.cc",
-        "*.h",
-    ]),
+    srcs = glob(
+        [
+            "*.cc",
+            "*.h",
+        ],
+        exclude = ["race.*"],
+    ),
     deps = [
+        ":race",
         "//:tbuf",
         "//core/convert:arithmetic",
         "//ops/onnxruntime:library",

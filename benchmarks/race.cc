@@ -99,11 +99,7 @@ int main(int argc, char** argv) {
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
   benchmark::AddCustomContext("processor", tbuf::bench::describe_processor());
-  tbuf::bench::add_copy_races();
-  tbuf::bench::add_call_races();
-  tbuf::bench::add_run_races();
-  tbuf::bench::add_growth_races();
-  tbuf::bench::add_busy_races();
+  tbuf::bench::add_races();
   benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();
   return tbuf::bench::any_failed ? 1 : 0;

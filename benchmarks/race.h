@@ -39,6 +39,9 @@ double run_once(const Contender& contender);
 /// Fails the race unless what it expects of a result holds.
 void require(bool holds, const std::string& what);
 
+/// Each benchmark program defines this, and `main` calls it.
+void add_races();
+
 void add_busy_races();
 void add_growth_races();
 void add_copy_races();

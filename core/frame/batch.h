@@ -34,7 +34,7 @@ struct Batch {
   std::vector<Patch> patches;
   std::vector<BatchItem> items;
   std::shared_ptr<const Output> output;
-  std::optional<detail::Placement> to;  ///< Just the items that are filled.
+  std::optional<detail::Placement> to;  ///< Its description is `output->filled()`.
   tbuf_preprocessing work{};            ///< All but its items.
   detail::DeviceRef device;             ///< The device whose kernel is tried first, or null.
 };

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "core/base/text.h"
-#include "core/convert/plan/plan.h"
 #include "core/types/geometry.h"
 
 namespace tbuf::frame {
@@ -95,7 +94,9 @@ Output::Output(const TensorDesc& desc, std::size_t count, const std::vector<floa
   if (count == 0) return;
 
   if (batch_first_) {
-    if (std::cmp_less(count, size('N'))) filled_ = slice_batch(desc, 0, count);
+    if (std::cmp_less(count, size('N')) && geometry.has_whole_items()) {
+      filled_ = slice_batch(desc, 0, count);
+    }
     item_ = slice_batch(desc, 0, 1);
   }
   const std::optional<int> scale_axis = desc.get_quantization().axis();
@@ -124,8 +125,14 @@ void Output::tabulate() {
   std::vector<std::uint8_t> ramps(levels.get_data_size());
   std::iota(ramps.begin(), ramps.end(), std::uint8_t{0});
   results_.resize(results.get_data_size());
-  convert::Plan(levels, results, normalization_).run(ramps.data(), results_.data());
+  table_plan_.emplace(levels, results, normalization_).run(ramps.data(), results_.data());
   work_.results = results_.data();
+  if (bit_width(desc_.get_dtype()) > 8) {
+    level_step_ = table_plan_->steps().front();
+    return;
+  }
+  for (std::size_t at = 0; at < results_.size(); at += 256)
+    byte_tables_.emplace_back(&results_[at]);
 }
 
 bool Output::is_for(const TensorDesc& desc, std::size_t count, const std::vector<float>& mean,
@@ -135,7 +142,9 @@ bool Output::is_for(const TensorDesc& desc, std::size_t count, const std::vector
 }
 
 TensorDesc Output::as_levels() const {
-  return TensorDesc(desc_.get_name(), filled_.get_shape(), DType::uint8).with_layout(layout_);
+  std::vector<std::int64_t> shape = desc_.get_shape();
+  if (batch_first_) shape[0] = static_cast<std::int64_t>(count_);
+  return TensorDesc(desc_.get_name(), std::move(shape), DType::uint8).with_layout(layout_);
 }
 
 }  // namespace tbuf::frame

@@ -1,8 +1,12 @@
 #pragma once
 
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "core/convert/plan/plan.h"
+#include "core/frame/simd/kernels.h"
 #include "tbuf/abi/preprocessing.h"
 #include "tbuf/types/copy_options.h"
 #include "tbuf/types/tensor_desc.h"
@@ -22,7 +26,7 @@ class Output {
   bool is_for(const TensorDesc& desc, std::size_t count, const std::vector<float>& mean,
               const std::vector<float>& stddev) const;
 
-  /// The items that the frames fill.
+  /// The items that the frames fill, or all of them if neighbours share a byte.
   const TensorDesc& filled() const { return filled_; }
   /// The first of them, if the batch is the first axis.
   const TensorDesc& item() const { return item_; }
@@ -39,6 +43,12 @@ class Output {
   /// varies with more than the channel. Of `work()`, only the sizes are then filled in.
   bool has_table() const { return !results_.empty(); }
 
+  /// Each channel's results if they are bytes, which the host looks up faster than it computes.
+  std::span<const ByteTable> byte_tables() const { return byte_tables_; }
+  /// A step, yet to be given its box, from levels to elements. With `byte_tables`, it only moves
+  /// what was looked up.
+  const tbuf_conversion& level_step() const { return level_step_; }
+
   /// The same tensor as plain, dense levels, from which a converting copy makes the elements.
   TensorDesc as_levels() const;
 
@@ -54,7 +64,11 @@ class Output {
   bool batch_first_ = false;
   std::size_t item_pitch_ = 0;
   std::size_t item_span_ = 0;
-  std::vector<std::byte> results_;
+  std::optional<convert::Plan> table_plan_;  // It owns the arrays of `level_step_`.
+  tbuf_conversion level_step_{sizeof(tbuf_conversion), TBUF_ARITHMETIC_MOVE, TBUF_UINT8,
+                              TBUF_UINT8};
+  std::vector<std::uint8_t> results_;
+  std::vector<ByteTable> byte_tables_;
   tbuf_preprocessing work_{sizeof(tbuf_preprocessing)};
 };
 

@@ -1,9 +1,11 @@
-"""Finds the libraries that the benchmarks run beside: Debian's OpenCV, oneDNN and VART."""
+"""Finds the libraries that the benchmarks run beside: Debian's OpenCV, libyuv, oneDNN and VART."""
 
 _HEADERS = [
     "benchmark/benchmark.h",
+    "libyuv.h",
     "oneapi/dnnl/dnnl.hpp",
     "opencv4/opencv2/dnn.hpp",
+    "opencv4/opencv2/imgproc.hpp",
     "vart/mm/host_flat_tensor_buffer.hpp",
 ]
 

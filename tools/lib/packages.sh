@@ -161,6 +161,7 @@ need_cameras() {
 need_bench_tools() {
   need_build_tools
   need_debian libbenchmark-dev libdnnl-dev libopencv-dnn-dev libunilog-dev libvart-dev libxir-dev
+  need_debian libopencv-imgproc-dev libyuv-dev
   need_onnxruntime
 }
 

@@ -1,5 +1,6 @@
 #include "core/convert/plan/box.h"
 
+#include <algorithm>
 #include <cstdlib>
 
 namespace tbuf::convert {
@@ -32,6 +33,25 @@ void Box::simplify(Side side) {
     } else {
       add(axis);
     }
+  }
+}
+
+void place_step(tbuf_conversion& step, const Place& start, Box box) {
+  box.simplify();
+  step.from.offset = start.from;
+  step.to.offset = start.to;
+  step.dequantize.index.offset = start.dequantize;
+  step.normalize.index.offset = start.normalize;
+  step.quantize.index.offset = start.quantize;
+  step.rank = std::max(box.rank(), 1);
+  for (int axis = 0; axis < step.rank; ++axis) {
+    const auto [size, stride] = box.take(box.rank() - 1);
+    step.sizes[axis] = size;
+    step.from.strides[axis] = stride.from;
+    step.to.strides[axis] = stride.to;
+    step.dequantize.index.strides[axis] = stride.dequantize;
+    step.normalize.index.strides[axis] = stride.normalize;
+    step.quantize.index.strides[axis] = stride.quantize;
   }
 }
 

@@ -118,4 +118,7 @@ class Box {
   PerAxis<Axis> axes_;
 };
 
+/// Sets a step's sizes and mappings, in the form that `tbuf_conversion` promises.
+void place_step(tbuf_conversion& step, const Place& start, Box box);
+
 }  // namespace tbuf::convert

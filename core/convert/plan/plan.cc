@@ -53,24 +53,8 @@ tbuf_arithmetic choose_arithmetic(const tbuf_conversion& step) {
 }
 
 /// Appends `model` with this box.
-void add_step(StepList& steps, const tbuf_conversion& model, const Place& start, Box box) {
-  box.simplify();
-  tbuf_conversion& step = steps.emplace_back(model);
-  step.from.offset = start.from;
-  step.to.offset = start.to;
-  step.dequantize.index.offset = start.dequantize;
-  step.normalize.index.offset = start.normalize;
-  step.quantize.index.offset = start.quantize;
-  step.rank = std::max(box.rank(), 1);
-  for (int axis = 0; axis < step.rank; ++axis) {
-    const auto [size, stride] = box.take(box.rank() - 1);
-    step.sizes[axis] = size;
-    step.from.strides[axis] = stride.from;
-    step.to.strides[axis] = stride.to;
-    step.dequantize.index.strides[axis] = stride.dequantize;
-    step.normalize.index.strides[axis] = stride.normalize;
-    step.quantize.index.strides[axis] = stride.quantize;
-  }
+void add_step(StepList& steps, const tbuf_conversion& model, const Place& start, const Box& box) {
+  place_step(steps.emplace_back(model), start, box);
 }
 
 /// Zeroes what the destination stores beyond its elements: a format's padding, or half a byte.

@@ -1,0 +1,9 @@
+#include "benchmarks/race.h"
+
+void tbuf::bench::add_races() {
+  add_copy_races();
+  add_call_races();
+  add_run_races();
+  add_growth_races();
+  add_busy_races();
+}

@@ -1,0 +1,218 @@
+#include "core/frame/host/resizer.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+#include "core/frame/planes.h"
+
+namespace tbuf::frame {
+namespace {
+
+constexpr int taps_in_chunk = 8;
+
+/// Room for a row of scratch memory, in whole cache lines.
+std::size_t padded(int elements) { return (elements + slack + 31) / 32 * std::size_t{32}; }
+
+}  // namespace
+
+Resizer::Shape::Shape(const tbuf_preprocessing& work, const tbuf_preprocessing_item& item,
+                      const Kernels& kernels)
+    : kernels(&kernels),
+      format(item.format),
+      components(convert::components_needed(item.format, work.channels)),
+      filter(work.filter),
+      antialias(work.antialias != 0),
+      x(item.source.x),
+      y(item.source.y),
+      from_width(item.source.width),
+      from_height(item.source.height),
+      to_width(item.target.width),
+      to_height(item.target.height) {}
+
+void Resizer::prepare(const Shape& shape) {
+  if (shape == shape_) return;
+  shape_ = shape;
+  // Running out of memory must not leave half-made tables that pass for this shape's.
+  try {
+    columns_[0].fill(shape.filter, shape.antialias, shape.x, shape.from_width, shape.to_width);
+    rows_[0].fill(shape.filter, shape.antialias, shape.y, shape.from_height, shape.to_height);
+    group_components();
+    const std::span groups(groups_.data(), group_count_);
+    uses_pairs_ = std::max(columns_[0].most_taps(), rows_[0].most_taps()) <= 2 &&
+                  groups.front().row_size >= block_bytes && groups.back().row_size >= block_bytes;
+    if (!uses_pairs_ && groups.back().first.x_shift != 0) columns_[1].fill_halved(columns_[0]);
+    if (!uses_pairs_ && groups.back().first.y_shift != 0) rows_[1].fill_halved(rows_[0]);
+    for (ComponentGroup& group : groups) {
+      if (!uses_pairs_) {
+        tabulate_columns(group);
+      } else if (!tabulate_pairs(group, 1) && !tabulate_pairs(group, 2)) {
+        tabulate_pairs(group, 4);
+      }
+    }
+  } catch (...) {
+    shape_ = {};
+    throw;
+  }
+}
+
+void Resizer::group_components() {
+  group_count_ = 0;
+  for (int index = 0; index < shape_.components; ++index) {
+    const convert::Component at = convert::component_of(shape_.format, index);
+    ComponentGroup* group = index == 0 ? nullptr : &groups_[group_count_ - 1];
+    if (group == nullptr || group->first.plane != at.plane || group->first.step != at.step) {
+      group = &groups_[group_count_++];
+      group->first = at;
+      group->count = group->spacing = 0;
+      const Rect source{shape_.x, shape_.y, shape_.from_width, shape_.from_height};
+      group->row_size = bytes_of(shape_.format, at.plane, source).width;
+    }
+    group->indices[group->count++] = index;
+    if (group->count == 2) group->spacing = std::abs(at.offset - group->first.offset);
+    if (at.offset < group->first.offset) {
+      group->first = at;
+      std::rotate(group->indices.begin(), group->indices.begin() + group->count - 1,
+                  group->indices.begin() + group->count);
+    }
+  }
+}
+
+// The tables fill whole pairs of vectors. The pixels past the end repeat the last one.
+int Resizer::quad_count() const {
+  const int step = 2 * shape_.kernels->blocks;
+  return ((shape_.to_width + 3) / 4 + step - 1) / step * step;
+}
+
+bool Resizer::tabulate_pairs(ComponentGroup& group, int windows) const {
+  constexpr std::uint8_t gives_zero = 0x80;
+  const TapTable& columns = columns_[0];
+  const int blocks = shape_.kernels->blocks;
+  const std::size_t quads = quad_count();
+  const int pixels_in_window = 4 / windows;
+  const int reach = (group.count - 1) * group.spacing;
+  const convert::Component at = group.first;
+  const auto byte_of = [at](int pixel) { return (pixel >> at.x_shift) * at.step + at.offset; };
+  group.starts.resize(quads * windows);
+  group.shuffles.assign(quads * windows * block_bytes, gives_zero);
+  group.weights.resize(quads * 8);
+  for (int quad = 0; std::cmp_less(quad, quads); ++quad) {
+    const QuadSlot slot(quad, blocks);
+    std::int16_t* weights = &group.weights[(slot.vector * blocks + slot.block) * 8];
+    std::array<int, 8> taps;
+    for (int lane = 0; lane < 8; lane += 2) {
+      const int x = std::min(4 * quad + lane / 2, shape_.to_width - 1);
+      taps[lane] = byte_of(columns.first(x));
+      taps[lane + 1] = byte_of(columns.last(x));
+      weights[lane] = columns.weights(x)[0];
+      weights[lane + 1] = static_cast<std::int16_t>((1 << convert::weight_bits) - weights[lane]);
+    }
+    for (int window = 0; window < windows; ++window) {
+      const int first_lane = 2 * pixels_in_window * window;
+      const auto [lowest, highest] =
+          std::ranges::minmax(std::span(taps).subspan(first_lane, 2 * pixels_in_window));
+      const int start = std::min(lowest, group.row_size - block_bytes);
+      if (highest + reach - start >= block_bytes) return false;
+      const int block = (slot.vector * windows + window) * blocks + slot.block;
+      group.starts[block] = start;
+      std::uint8_t* shuffle = &group.shuffles[block * block_bytes];
+      for (int lane = first_lane; lane < first_lane + 2 * pixels_in_window; ++lane) {
+        shuffle[2 * lane] = static_cast<std::uint8_t>(taps[lane] - start);
+      }
+    }
+  }
+  group.pair_kernels = {shape_.kernels->blend_pairs(group.count, windows, false),
+                        shape_.kernels->blend_pairs(group.count, windows, true)};
+  return true;
+}
+
+void Resizer::tabulate_columns(ComponentGroup& group) const {
+  const TapTable& columns = columns_[group.first.x_shift];
+  const std::size_t blocks = shape_.kernels->blocks;
+  const std::size_t pixels = 4 * quad_count();
+  group.chunks = (columns.most_taps() + taps_in_chunk - 1) / taps_in_chunk;
+  group.starts.assign(pixels, 0);
+  group.weights.assign(pixels * group.chunks * taps_in_chunk, 0);
+  for (int x = 0; x < shape_.to_width; ++x) {
+    const QuadSlot slot(x / 4, shape_.kernels->blocks);
+    group.starts[(slot.vector * 4 + x % 4) * blocks + slot.block] = columns.first(x);
+    const std::span<const std::int16_t> weights = columns.weights(x);
+    for (std::size_t tap = 0; tap < weights.size(); ++tap) {
+      const std::size_t chunk = slot.vector * group.chunks + tap / taps_in_chunk;
+      const std::size_t block = (chunk * 4 + x % 4) * blocks + slot.block;
+      group.weights[block * taps_in_chunk + tap % taps_in_chunk] = weights[tap];
+    }
+  }
+}
+
+std::size_t Resizer::component_pitch() const { return padded(shape_.to_width); }
+
+// The last pixel has as many chunks as the one with the most taps.
+std::size_t Resizer::source_pitch() const {
+  return padded(shape_.x + shape_.from_width + columns_[0].most_taps());
+}
+
+// It holds the three results. Two passes add a blended row of up to four values a pixel, and the
+// four rows that it is dealt out to.
+std::size_t Resizer::scratch_size() const {
+  return 3 * component_pitch() + (uses_pairs_ ? 0 : 8 * source_pitch());
+}
+
+ComponentRows Resizer::resize_row(const HostItem& item, int y, std::int16_t* scratch) const {
+  for (const ComponentGroup& group : std::span(groups_.data(), group_count_)) {
+    uses_pairs_ ? blend_pairs(group, item, y, scratch)
+                : blend_in_two_passes(group, item, y, scratch);
+  }
+  const std::size_t pitch = shape_.components == 1 ? 0 : component_pitch();
+  return {scratch, scratch + pitch, scratch + 2 * pitch};
+}
+
+void Resizer::blend_pairs(const ComponentGroup& group, const HostItem& item, int y,
+                          std::int16_t* to) const {
+  const TapTable& rows = rows_[0];
+  const std::uint8_t* plane = item.planes[group.first.plane];
+  const auto offset_of = [&](int row) {
+    return static_cast<std::ptrdiff_t>((row >> group.first.y_shift) *
+                                       item.work.pitches[group.first.plane]);
+  };
+  const std::ptrdiff_t upper = offset_of(rows.first(y));
+  const std::ptrdiff_t lower = offset_of(rows.last(y));
+  const int next = std::min(y + 1, shape_.to_height - 1);
+  PairRow row{.upper = plane + upper,
+              .lower = plane + lower,
+              .lower_weight = rows.weights(y).back(),
+              .upper_ahead = offset_of(rows.first(next)) - upper,
+              .lower_ahead = offset_of(rows.last(next)) - lower,
+              .starts = group.starts.data(),
+              .shuffles = group.shuffles.data(),
+              .weights = group.weights.data(),
+              .spacing = group.spacing,
+              .width = shape_.to_width};
+  for (int i = 0; i < group.count; ++i) row.to[i] = to + group.indices[i] * component_pitch();
+  group.pair_kernels[upper == lower ? 0 : 1](row);
+}
+
+void Resizer::blend_in_two_passes(const ComponentGroup& group, const HostItem& item, int y,
+                                  std::int16_t* to) const {
+  const Kernels& kernels = *shape_.kernels;
+  const convert::Component& at = group.first;
+  const TapTable& rows = rows_[at.y_shift];
+  std::int16_t* const blended = to + 3 * component_pitch();
+  std::int16_t* const dealt = at.step == 1 ? blended : blended + 4 * source_pitch();
+  // The chroma of packed YUV finds its plane already blended.
+  if (&group == groups_.data() || at.plane != 0) {
+    const std::size_t pitch = item.work.pitches[at.plane];
+    kernels.blend_rows(item.planes[at.plane] + rows.first(y) * pitch, pitch, rows.weights(y),
+                       group.row_size, blended);
+  }
+  if (at.step > 1) {
+    kernels.deinterleave(blended, at.step, group.row_size / at.step, dealt, source_pitch());
+  }
+  const ColumnTable table{group.starts.data(), group.weights.data(), group.chunks};
+  for (int i = 0; i < group.count; ++i) {
+    kernels.blend_columns(dealt + (at.offset + i * group.spacing) * source_pitch(), table,
+                          shape_.to_width, to + group.indices[i] * component_pitch());
+  }
+}
+
+}  // namespace tbuf::frame

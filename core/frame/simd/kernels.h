@@ -1,0 +1,105 @@
+// The vector loops of `preprocess`, as one table for each instruction set. Each makes one row, with
+// the arithmetic of <tbuf/convert/frame_arithmetic.h>.
+//
+// A kernel reads no byte of a frame outside the row that it is given. Every other row is scratch
+// memory, of which it may read and write `slack` elements more than it is asked for.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "tbuf/convert/frame_arithmetic.h"
+
+namespace tbuf::frame {
+
+inline constexpr int slack = 256;
+
+/// A vector is made of blocks of this many bytes, and a shuffle stays within each.
+inline constexpr int block_bytes = 16;
+
+/// A block holds the sums of four neighbouring output pixels, a quad. Two vectors of them are
+/// packed into one block by block, so the first has the even quads and the second the odd ones.
+/// Tables follow that order.
+struct QuadSlot {
+  constexpr QuadSlot(int quad, int blocks)
+      : vector(quad / (2 * blocks) * 2 + quad % 2), block(quad % (2 * blocks) / 2) {}
+
+  int vector;
+  int block;
+};
+
+/// Up to two taps in each direction, in one step. For each quad it loads 1, 2 or 4 windows of a
+/// block from both rows, and shuffles each pixel's two taps into a pair of 16-bit lanes.
+struct PairRow {
+  const std::uint8_t* upper;
+  const std::uint8_t* lower;
+  int lower_weight;
+  /// From each row to the one that will take its place, which is prefetched.
+  std::ptrdiff_t upper_ahead;
+  std::ptrdiff_t lower_ahead;
+
+  const std::int32_t* starts;    ///< Of the windows: [vector][window][block].
+  const std::uint8_t* shuffles;  ///< For the first component: [vector][window][block][16].
+  const std::int16_t* weights;   ///< [vector][block][pixel][2]
+  int spacing;                   ///< The bytes from one component to the next.
+
+  std::array<std::int16_t*, 3> to;
+  int width;
+};
+
+/// Any number of taps along a row, each pixel's in `chunks` groups of eight.
+struct ColumnTable {
+  const std::int32_t* starts;   ///< Each pixel's first tap: [vector][pixel][block].
+  const std::int16_t* weights;  ///< [vector][chunk][pixel][block][8]
+  int chunks;
+};
+
+using ComponentRows = std::array<const std::int16_t*, 3>;
+using LevelRows = std::array<std::uint8_t*, 3>;
+
+/// A table of 256 bytes, and the form of it that the instruction set prefers.
+struct ByteTable {
+  explicit ByteTable(const std::uint8_t* given);
+
+  std::array<std::uint8_t, 256> results;
+  /// Each block of `results` xor the one before it in the same half.
+  std::array<std::uint8_t, 256> differences;
+  /// Whether each result is its level xor the first result, as when an int8 is a level less 128.
+  bool flips_bits = true;
+};
+
+struct Kernels {
+  const char* name;
+  int blocks;  ///< In a vector.
+
+  using PairKernel = void (*)(const PairRow& row);
+  /// `lower` and its weight are read only if `two_rows`.
+  PairKernel (*blend_pairs)(int components, int windows, bool two_rows);
+
+  /// Blends the first `size` bytes of `weights.size()` rows.
+  void (*blend_rows)(const std::uint8_t* first, std::size_t pitch,
+                     std::span<const std::int16_t> weights, int size, std::int16_t* to);
+  /// Deals `count` groups of 2 to 4 values out to as many rows, which lie `pitch` elements apart.
+  void (*deinterleave)(const std::int16_t* from, int group, int count, std::int16_t* to,
+                       std::size_t pitch);
+  void (*blend_columns)(const std::int16_t* from, const ColumnTable& table, int width,
+                        std::int16_t* to);
+
+  /// Rounds one component.
+  void (*round_levels)(const std::int16_t* from, int width, std::uint8_t* to);
+  /// The level of the sum of `scaled(component - black, factor)`.
+  void (*luma_levels)(const ComponentRows& from, const std::array<int, 3>& factors, int black,
+                      int width, std::uint8_t* to);
+  /// To R, G and B.
+  void (*yuv_levels)(const ComponentRows& from, const convert::YuvFactors& factors, int width,
+                     const LevelRows& to);
+  /// Replaces each level by its result.
+  void (*look_up)(const ByteTable& table, std::uint8_t* levels, std::size_t count);
+};
+
+/// Those that this build has, the best first. They pair with `convert::usable_kernels` by name.
+std::span<const Kernels* const> compiled_kernels();
+
+}  // namespace tbuf::frame

@@ -1,0 +1,96 @@
+// The kernels that make levels of resized components, and bytes of levels. kernels.cc includes this
+// once for each instruction set.
+
+/// `value` has `bits` of fraction, and half a level has been added to it.
+template <int bits>
+HWY_INLINE void store_levels(Shorts value, std::uint8_t* to) {
+  hn::StoreU(hn::DemoteTo(byte_per_short, hn::ShiftRight<bits>(value)), byte_per_short, to);
+}
+
+void round_levels(const std::int16_t* from, int width, std::uint8_t* to) {
+  const Shorts half = splat(1 << (convert::fraction_bits - 1));
+  for (int x = 0; x < width; x += short_lanes) {
+    store_levels<convert::fraction_bits>(hn::Add(hn::LoadU(shorts, from + x), half), to + x);
+  }
+}
+
+void luma_levels(const ComponentRows& rows, const std::array<int, 3>& factors, int black, int width,
+                 std::uint8_t* to) {
+  const ComponentRows from = rows;
+  const Shorts shares[] = {splat(factors[0]), splat(factors[1]), splat(factors[2])};
+  for (int x = 0; x < width; x += short_lanes) {
+    Shorts sum = splat(1 << (convert::product_bits - 1));
+    UNROLLED for (int c = 0; c < 3; ++c) {
+      const Shorts component = hn::Sub(hn::LoadU(shorts, from[c] + x), splat(black));
+      sum = hn::Add(sum, hn::MulFixedPoint15(component, shares[c]));
+    }
+    store_levels<convert::product_bits>(sum, to + x);
+  }
+}
+
+void yuv_levels(const ComponentRows& from, const convert::YuvFactors& given, int width,
+                const LevelRows& to) {
+  // The copies stay in registers, although the stores might alias anything.
+  const convert::YuvFactors factors = given;
+  const auto [ys, us, vs] = from;
+  const auto [reds, greens, blues] = to;
+  const Shorts grey = splat(128 << convert::fraction_bits);
+  const Shorts half = splat(1 << (convert::product_bits - 1));
+  for (int x = 0; x < width; x += short_lanes) {
+    const Shorts above_black = hn::Sub(hn::LoadU(shorts, ys + x), splat(factors.black));
+    const Shorts y = hn::Add(hn::MulFixedPoint15(above_black, splat(factors.y)), half);
+    const Shorts u = hn::Sub(hn::LoadU(shorts, us + x), grey);
+    const Shorts v = hn::Sub(hn::LoadU(shorts, vs + x), grey);
+    const Shorts red = hn::MulFixedPoint15(v, splat(factors.red_v));
+    const Shorts green = hn::Add(hn::MulFixedPoint15(u, splat(factors.green_u)),
+                                 hn::MulFixedPoint15(v, splat(factors.green_v)));
+    const Shorts blue = hn::MulFixedPoint15(u, splat(factors.blue_u));
+    store_levels<convert::product_bits>(hn::Add(y, red), reds + x);
+    store_levels<convert::product_bits>(hn::Add(y, green), greens + x);
+    store_levels<convert::product_bits>(hn::Add(y, blue), blues + x);
+  }
+}
+
+#if HWY_ARCH_ARM_A64
+
+HWY_INLINE Bytes results_of(const ByteTable& table, Bytes levels) {
+  uint8x16_t index = levels.raw;
+  uint8x16_t found = vqtbl4q_u8(vld1q_u8_x4(table.results.data()), index);
+  UNROLLED for (int quarter = 1; quarter < 4; ++quarter) {
+    index = vsubq_u8(index, vdupq_n_u8(64));
+    found = vqtbx4q_u8(found, vld1q_u8_x4(table.results.data() + 64 * quarter), index);
+  }
+  return Bytes(found);
+}
+
+#else
+
+// A shuffle takes an index's low four bits, and gives 0 once the index is negative. So a level picks
+// up the differences of every block up to its own, and they cancel to that block's result.
+HWY_INLINE Bytes results_of(const ByteTable& table, Bytes levels) {
+  Bytes index = hn::And(levels, hn::Set(bytes, 127));
+  Bytes halves[2] = {hn::Zero(bytes), hn::Zero(bytes)};
+  UNROLLED for (int block = 0; block < 128; block += block_bytes) {
+    UNROLLED for (int half = 0; half < 2; ++half) {
+      const Bytes differences = hn::LoadDup128(bytes, &table.differences[128 * half + block]);
+      halves[half] = hn::Xor(halves[half], hn::TableLookupBytesOr0(differences, index));
+    }
+    index = hn::Sub(index, hn::Set(bytes, block_bytes));
+  }
+  return hn::IfThenElse(hn::TestBit(levels, hn::Set(bytes, 128)), halves[1], halves[0]);
+}
+
+#endif
+
+void look_up(const ByteTable& table, std::uint8_t* levels, std::size_t count) {
+  if (table.flips_bits) {
+    const Bytes flipped = hn::Set(bytes, table.results[0]);
+    for (std::size_t at = 0; at < count && table.results[0] != 0; at += vector_bytes) {
+      hn::StoreU(hn::Xor(hn::LoadU(bytes, levels + at), flipped), bytes, levels + at);
+    }
+    return;
+  }
+  for (std::size_t at = 0; at < count; at += vector_bytes) {
+    hn::StoreU(results_of(table, hn::LoadU(bytes, levels + at)), bytes, levels + at);
+  }
+}
