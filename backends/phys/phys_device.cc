@@ -209,7 +209,7 @@ class PhysDevice {
 
   std::pair<std::shared_ptr<Block>, Rows> reach(const tbuf_span& span) const {
     Piece whole = reach(*span.memory);
-    return {std::move(whole.block), {whole.range.offset + span.offset, span.size, span.region}};
+    return {std::move(whole.block), Rows{whole.range.offset + span.offset, span.size, span.region}};
   }
 
   Piece reach(const tbuf_memory& memory) const {

@@ -32,7 +32,9 @@ Range Runs::first_in(Range window) const {
 }
 
 Range Runs::first_near(const Runs& other, std::uint64_t block) const {
-  if (lies_beside(other, block) || other.lies_beside(*this, block)) return {};
+  // With a plain range on either side, the search below takes two steps at most.
+  const bool both_have_rows = rank_ > 0 && other.rank_ > 0;
+  if (both_have_rows && (lies_beside(other, block) || other.lies_beside(*this, block))) return {};
   for (Range mine = first_in(extent()); !mine.empty();) {
     const Range theirs = other.first_in({mine.widened(block).begin, other.end_});
     if (theirs.empty()) break;
