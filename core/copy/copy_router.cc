@@ -7,6 +7,7 @@
 #include "core/copy/host_mapping.h"
 #include "core/copy/range_copy.h"
 #include "core/diagnostics/trace.h"
+#include "core/memory/mapped_object.h"
 #include "core/memory/overlap.h"
 
 namespace tbuf::detail {
@@ -223,6 +224,13 @@ bool take(Route route, const Copy& copy) {
 }
 
 bool holds_host_bytes(const Placement& tensor, std::span<const std::byte> bytes) {
+  if (MappedObject::at(bytes.data())) {
+    const Footprint mapped(bytes.data(), bytes.size(), 0);
+    for (std::size_t i = 0; i < tensor.pieces.size(); ++i) {
+      if (mapped.overlaps(Footprint(tensor.piece_span(i)))) return true;
+    }
+    return false;
+  }
   const Extent host{reinterpret_cast<std::uintptr_t>(bytes.data()), bytes.size()};
   const std::uint64_t size = tensor.piece_size();
   return std::ranges::any_of(tensor.pieces, [&](const Piece& piece) {

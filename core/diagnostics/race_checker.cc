@@ -284,10 +284,10 @@ void RaceChecker::before_memory_ends(Memory& memory) noexcept {
          open = self.open_uses_.erase(open)) {
       WatchedUse* const use = open->first.second;
       Record* const record = record_of(*open->second);
-      // The memory's addresses may be used again. A file that held it may still be in use.
+      // The memory's addresses may be used again. A shared file that held it may still be in use.
       Footprint ending = use->result.bytes;
       const auto lasts = [&](const auto& address) {
-        return memory.is_plain() && address.space.object != 0;
+        return memory.is_plain() && !memory.is_unexported_allocation() && address.space.object != 0;
       };
       ending.addresses.erase(std::ranges::remove_if(ending.addresses, lasts).begin(),
                              ending.addresses.end());

@@ -25,6 +25,9 @@ struct Footprint {
   /// The footprint of the caller's own memory, which may be a buffer's too.
   Footprint(const void* host, std::uint64_t size, std::uint32_t intent) : flags(intent) {
     addresses.push_back({host_pointers, {reinterpret_cast<std::uintptr_t>(host), size}});
+    if (const std::optional<tbuf_identity> object = MappedObject::at(host)) {
+      addresses.push_back({{object->issuer, object->object}, {object->offset, size}});
+    }
   }
 
   bool reads() const { return (flags & TBUF_SPAN_READ) != 0; }

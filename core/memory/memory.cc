@@ -29,6 +29,7 @@ Memory::Memory(DeviceRef device, std::uint64_t size)
 Memory::~Memory() {
   if (const auto tell = before_end.load(std::memory_order_relaxed)) tell(*this);
   if (has_deferred_.load(std::memory_order_relaxed)) --deferred_count;
+  mapping_.reset();
   if (block_ && !offered_) device_->pool().recycle(std::move(block_), order_);
   if (imported_) device_->release<&tbuf_backend::release>(record_, nullptr);
   if (release_ && gathered_releases != nullptr) {
@@ -53,6 +54,7 @@ MemoryRef Memory::allocate(const DeviceRef& device, const char* name, std::uint6
   memory->record_ = &memory->block_->record;
   memory->borrowed_ = false;
   memory->classify();
+  memory->publish_mapping(memory->record_->identity);
   return memory;
 }
 
@@ -84,7 +86,9 @@ MemoryRef Memory::import(const DeviceRef& device, const tbuf_handle& handle, std
   // The backend holds its own reference to an object, but not to what a bare address names.
   memory->borrowed_ = is_address || is_pointer || handle.type == TBUF_HANDLE_NATIVE;
   memory->classify();
+  memory->publish_mapping(record.identity);
   memory->identify_by(handle);
+  if (is_address || is_pointer) memory->identify_by_pointer();
   return memory;
 }
 
@@ -102,6 +106,7 @@ void Memory::describe(MemoryKind kind, void* host, std::uint64_t address,
   own_record_.sync_granularity = granularity;
   plain_ = kind == MemoryKind::host;
   reachable_ = false;
+  identify_by_pointer();
 }
 
 void Memory::classify() {
@@ -120,12 +125,28 @@ bool Memory::identify_by(const tbuf_handle& handle) {
       fstat(static_cast<int>(handle.value), &file) != 0) {
     return false;
   }
-  const std::scoped_lock lock(rare_changes());
+  std::unique_lock lock(rare_changes());
   const tbuf_identity& known = record_->identity;
   if (has_inode_ || (known.issuer == file.st_dev && known.object == file.st_ino)) return false;
   inode_ = {file.st_dev, file.st_ino, handle.offset};
   has_inode_ = true;
+  lock.unlock();
+  publish_mapping(inode_);
   return true;
+}
+
+/// Takes the identity of the object that the library has mapped at its host pointer, if any.
+void Memory::identify_by_pointer() {
+  if (record_->identity.object != 0) return;
+  if (const std::optional<tbuf_identity> object = MappedObject::at(record_->host)) {
+    inode_ = *object;
+    has_inode_ = true;
+  }
+}
+
+void Memory::publish_mapping(const tbuf_identity& identity) {
+  if (identity.object == 0 || record_->host == nullptr) return;
+  mapping_.emplace(record_->host, record_->size, identity);
 }
 
 bool Memory::note_export(const tbuf_handle& handle) {

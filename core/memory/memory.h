@@ -4,10 +4,12 @@
 #include <exception>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "core/diagnostics/redundant_sync_counter.h"
 #include "core/memory/execution_context.h"
+#include "core/memory/mapped_object.h"
 #include "core/memory/pool.h"
 
 namespace tbuf::detail {
@@ -77,6 +79,9 @@ class Memory : public std::enable_shared_from_this<Memory> {
   bool is_read_only() const { return read_only_; }
   /// Whether the backend made the record, and so may be handed it.
   bool is_backends() const { return block_ || imported_; }
+
+  /// Whether no descriptor reaches it, so that its bytes end with it and may be allocated again.
+  bool is_unexported_allocation() const { return block_ && !block_->exported; }
 
   /// Whether it is an allocation of just this size, whose granules therefore hold nothing else.
   bool is_allocation_of(std::uint64_t size) const { return block_ && record_->size == size; }
@@ -170,6 +175,8 @@ class Memory : public std::enable_shared_from_this<Memory> {
 
   void classify();
   bool identify_by(const tbuf_handle& handle);
+  void identify_by_pointer();
+  void publish_mapping(const tbuf_identity& identity);
   void throw_deferred();
 
   DeviceRef device_;
@@ -178,7 +185,9 @@ class Memory : public std::enable_shared_from_this<Memory> {
   StreamOrder order_;
   BlockRef block_;
   Release release_;
-  tbuf_identity inode_{};  // This is of a descriptor, unless the backend's identity says the same.
+  // This is of its descriptor or its pointer, unless the backend's identity says the same.
+  tbuf_identity inode_{};
+  std::optional<MappedObject> mapping_;
   RedundantSyncCounter redundant_syncs_;
   std::exception_ptr deferred_;
   std::atomic<std::uint32_t> holders_{0};
