@@ -1,13 +1,33 @@
-load("//tools/bazel:defs.bzl", "tbuf_test")
+load("//tools/bazel:defs.bzl", "tbuf_library", "tbuf_test")
+
+# Writes random programs, and runs them with the library and without it.
+tbuf_library(
+    name = "model",
+    testonly = True,
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    copts = ["-O1"],
+    deps = [
+        "//:tbuf",
+        "//tests/conformance:planted",
+    ],
+)
 
 tbuf_test(
     name = "model_test",
-    srcs = glob([
-        "*.cc",
-        "*.h",
-    ]),
+    srcs = ["model_test.cc"],
+    tags = ["threads"],
+    deps = [":model"],
+)
+
+tbuf_test(
+    name = "mutation_test",
+    srcs = ["mutation_test.cc"],
     deps = [
-        "//:tbuf",
+        ":model",
         "//backends/sim:processor",
     ],
 )

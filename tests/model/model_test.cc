@@ -1,117 +1,102 @@
-// Random programs against a plain byte model, and how many of their faults sim reports.
-// TBUF_MODEL_PROGRAMS sets how many programs; a tenth of them are mutated.
+// Random programs that keep the documented rules must read what a plain array gives.
 #include <gtest/gtest.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include <csignal>
-#include <iostream>
+#include <algorithm>
+#include <future>
 #include <map>
 
-#include "backends/sim/processor.h"
-#include "tests/model/program.h"
+#include "tests/model/executor.h"
+#include "tests/model/generator.h"
+#include "tests/model/reference.h"
+#include "tests/model/seeds.h"
 
 namespace tbuf::model {
 namespace {
 
-std::uint32_t program_count() {
-  const char* const count = std::getenv("TBUF_MODEL_PROGRAMS");
-  return count != nullptr ? std::stoul(count) : 150;
-}
+constexpr std::uint32_t program_count = 150;
 
-/// A trap ends the process, so each mutant has one of its own.
-bool is_reported(const Program& mutant) {
-  constexpr int hazard = 40;
-  const pid_t child = fork();
-  if (child == 0) {
-    prctl(PR_SET_DUMPABLE, 0);
-    close(STDERR_FILENO);
-    std::signal(SIGABRT, [](int) { _exit(hazard); });
-    std::set_terminate([] { _exit(1); });
-    try {
-      execute(mutant);
-    } catch (const Error& error) {
-      _exit(error.code() == ErrorCode::hazard ? hazard : 1);
-    }
-    _exit(0);
-  }
-  int status = 0;
-  EXPECT_EQ(waitpid(child, &status, 0), child);
-  const bool reported = WIFEXITED(status) && WEXITSTATUS(status) == hazard;
-  EXPECT_TRUE(reported || status == 0) << "status " << status << " of\n" << to_string(mutant);
-  return reported;
-}
-
-struct Mutant {
-  std::string fault;
-  Program program;
-};
-
-std::vector<Mutant> mutants_at(const Program& program, std::size_t index) {
-  const Step& step = program.steps[index];
-  if (!step.is_guard) return {};
-  const std::string call = step.action == Action::sync_for_write  ? "sync_for_write"
-                           : step.action == Action::sync_for_read ? "sync_for_read"
-                           : step.action == Action::wait_event    ? "wait for an event"
-                                                                  : "wait on the host";
-  std::vector<Mutant> mutants{{call + " removed", program}};
-  mutants[0].program.steps.erase(mutants[0].program.steps.begin() + index);
-  if (step.from.size + step.to.size > 1) {
-    Step& halved = mutants.emplace_back(call + " halved", program).program.steps[index];
-    halved.from.size /= 2;
-    halved.to.size /= 2;
-  }
-  return mutants;
-}
-
-TEST(Model, RightProgramsGiveTheModelsBytesAndNoReport) {
-  for (std::uint32_t seed = 0; seed < program_count(); ++seed) {
-    const Program program = generate(seed);
-    const Reads right = plain_reads(program);
-    ASSERT_FALSE(can_go_wrong(program, right)) << "seed " << seed << "\n" << to_string(program);
-    Reads reads;
-    ASSERT_NO_THROW(reads = execute(program)) << "seed " << seed << "\n" << to_string(program);
-    ASSERT_TRUE(reads == right) << "seed " << seed << "\n" << to_string(program);
-  }
-}
-
-TEST(Model, SimReportsEachFaultThatCanChangeAResult) {
-  if (!sim::can_step) GTEST_SKIP() << "this processor checks only the first access to a page";
-  struct Count {
-    int harmful = 0;
-    int reported = 0;
-    int in_host_memory = 0;
-    int beside_a_store = 0;
+testing::AssertionResult matches_model(std::uint32_t seed, Machine& machine,
+                                       std::size_t thread_count) {
+  const Program program = generate(seed);
+  const auto failure = [&](const std::string& problem) {
+    return testing::AssertionFailure() << "seed " << seed << ": " << problem << "\n"
+                                       << to_string(program);
   };
-  std::map<std::string, Count> counts;
-  for (std::uint32_t seed = 0; seed < program_count() / 10; ++seed) {
-    const Program program = generate(seed);
+  try {
+    const Reads reads = execute(program, machine, thread_count);
     const Reads right = plain_reads(program);
-    for (std::size_t index = 0; index < program.steps.size(); ++index) {
-      for (const auto& [fault, mutant] : mutants_at(program, index)) {
-        if (!can_go_wrong(mutant, right)) continue;
-        Count& count = counts[fault];
-        ++count.harmful;
-        if (is_reported(mutant)) {
-          ++count.reported;
-        } else if (!can_go_wrong(mutant, right, Excuse::host_memory)) {
-          ++count.in_host_memory;
-        } else if (!can_go_wrong(mutant, right, Excuse::beside_a_store)) {
-          ++count.beside_a_store;
-        } else {
-          ADD_FAILURE() << "seed " << seed << ", step " << index << ": " << fault << "\n"
-                        << to_string(program);
-        }
-      }
+    const auto [read, wanted] = std::ranges::mismatch(reads, right);
+    if (read == reads.end()) return testing::AssertionSuccess();
+    const auto byte = std::ranges::mismatch(*read, *wanted).in1 - read->begin();
+    return failure("step " + std::to_string(read - reads.begin()) + " read a wrong byte at " +
+                   std::to_string(byte));
+  } catch (const std::exception& error) {
+    return failure(error.what());
+  }
+}
+
+TEST(Model, ProgramsAreRightOnNonCoherentHardware) {
+  for (const std::uint32_t seed : seeds(program_count)) {
+    const Program program = generate(seed);
+    ASSERT_FALSE(can_go_wrong(program, plain_reads(program))) << "seed " << seed << "\n"
+                                                              << to_string(program);
+  }
+}
+
+TEST(Model, OneThreadReadsTheModelsBytesWithNoReport) {
+  for (const std::uint32_t seed : seeds(program_count)) {
+    Machine machine;
+    ASSERT_TRUE(matches_model(seed, machine, 1));
+  }
+}
+
+// Three threads share each program's buffers, and two programs share the streams, runners and
+// pools.
+TEST(Model, SeveralThreadsReadTheModelsBytesWithNoReport) {
+  const auto all = seeds(program_count);
+  for (std::size_t i = 0; i < all.size(); i += 2) {
+    Machine machine;
+    const std::uint32_t seed = all.front() + i;
+    auto other = std::async(std::launch::async, matches_model, seed + 1, std::ref(machine), 3);
+    ASSERT_TRUE(matches_model(seed, machine, 3));
+    ASSERT_TRUE(other.get());
+  }
+}
+
+std::vector<std::string> kinds_of(const View& view) {
+  std::vector<std::string> kinds;
+  if (view.bits == 4) kinds.emplace_back(view.is_dense() ? "dense 4-bit" : "strided 4-bit");
+  if (!view.is_dense()) kinds.emplace_back(view.takes_its_gaps() ? "short runs" : "long runs");
+  if (view.shape[1] > 1 && view.shape[2] > 1 && view.strides[1] < view.strides[2]) {
+    kinds.emplace_back("transposed");
+  }
+  if (view.lies_apart()) kinds.emplace_back("items apart");
+  if (view.route == Route::address) kinds.emplace_back("address");
+  return kinds;
+}
+
+TEST(Model, ProgramsWriteEveryKindOfViewOnEveryDevice) {
+  std::map<std::string, std::array<int, device_uris.size()>> counts;
+  std::map<Action, int> actions;
+  for (std::uint32_t seed = 0; seed < program_count; ++seed) {
+    const Program program = generate(seed);
+    for (const Step& step : program.steps) {
+      ++actions[step.action];
+      if (step.to.empty()) continue;
+      std::vector<std::string> kinds = kinds_of(step.to.view);
+      if (!step.to.is_whole() && !step.to.view.is_dense()) kinds.emplace_back("strided part");
+      if (step.action == Action::allocate && step.stream != no_stream)
+        kinds.emplace_back("stream-ordered");
+      if (step.callback) kinds.emplace_back("with a release callback");
+      if (step.trigger) kinds.emplace_back("from a callback");
+      for (const std::string& kind : kinds) ++counts[kind][program.home(step.to).device];
     }
   }
-  for (const auto& [fault, count] : counts) {
-    std::cout << fault << ": " << count.reported << " of " << count.harmful
-              << " reported; missed: " << count.in_host_memory << " in host memory, "
-              << count.beside_a_store << " beside a store\n";
+  EXPECT_EQ(actions.size(), static_cast<std::size_t>(Action::on_complete));
+  EXPECT_EQ(counts.size(), 11);
+  for (const auto& [kind, on_each_device] : counts) {
+    EXPECT_GT(std::ranges::min(on_each_device), 0) << kind;
   }
-  EXPECT_EQ(counts.size(), 6) << "a kind of fault was never tried";
 }
 
 }  // namespace

@@ -1,105 +1,94 @@
-// Random programs over several devices and streams, which are right by construction.
+// A program: steps over several devices and streams, as plain data.
 #pragma once
 
 #include <tbuf/tbuf.h>
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "tests/model/view.h"
 
 namespace tbuf::model {
 
 using Bytes = std::vector<std::uint8_t>;
 
-inline constexpr std::array device_uris{"sim?latency=600000000", "sim:1?latency=0", "cpu"};
-inline constexpr int cpu = 2;
-inline constexpr std::array stream_devices{0, 0, 1, cpu};
+/// Work on the first device runs only when something waits for it. The last device has mirrored
+/// memory and streams of its own, and takes no regions.
+inline constexpr std::array device_uris{"sim?latency=600000000", "sim:1?latency=0", "cpu",
+                                        "cpu?shareable=1&pool=1M", "planted?pool=1M"};
+enum DeviceId : std::uint8_t { slow_sim, fast_sim, cpu, shareable_cpu, planted };
+constexpr bool is_sim(DeviceId device) { return device == slow_sim || device == fast_sim; }
+constexpr bool is_cpu(DeviceId device) { return device == cpu || device == shareable_cpu; }
+
+inline constexpr std::array stream_devices{slow_sim,      slow_sim, fast_sim, cpu,
+                                           shareable_cpu, planted,  planted};
 inline constexpr int no_stream = -1;
-/// The bytes that a job takes and gives. It adds 1 to each.
-inline constexpr std::size_t job_size = 40;
 
 struct Allocation {
-  int device;
-  MemoryKind kind;
+  DeviceId device;
+  MemoryKind kind;  ///< The kind that the device gives.
   std::size_t size;
 
-  /// Host memory has one side, and needs no sync.
-  bool is_plain() const { return device == cpu || kind == MemoryKind::host; }
-  bool has_two_sides() const { return !is_plain() && kind == MemoryKind::shared; }
-};
-
-struct Region {
-  std::size_t buffer = 0;
-  std::size_t offset = 0;
-  std::size_t size = 0;
-  bool by_address = false;  ///< Reached through wrap_device, and otherwise through a view.
-
-  bool overlaps(const Region& other) const {
-    return buffer == other.buffer && offset < other.offset + other.size &&
-           other.offset < offset + size;
-  }
-
-  Region widened(std::size_t block) const {
-    const std::size_t begin = offset / block * block;
-    return {buffer, begin, size == 0 ? 0 : (offset + size + block - 1) / block * block - begin};
-  }
+  bool has_two_sides() const { return kind == MemoryKind::shared; }
+  bool is_guarded_by_sim() const { return is_sim(device) && kind != MemoryKind::host; }
 };
 
 enum class Action {
-  allocate,
+  nothing,
+  allocate,       ///< With a stream, it allocates in that stream's order.
+  import_memory,  ///< It exports `from`, and keeps the import as the route of `to`.
+  drop_owner,     ///< The imports live on.
   free,
-  raw_write,
+  raw_write,  ///< These two go through data().
   raw_read,
-  host_write,
+  host_write,  ///< These two are a scope, or a copy from or to the host.
   host_read,
+  modify,  ///< A scope that adds 1 to each byte.
   fill,
   copy,
-  run,
+  run,  ///< A job that adds 1 to each byte.
   sync_for_write,
   sync_for_read,
   wait_event,
-  synchronize,
+  wait_on_host,
+  on_complete,
 };
 
 struct Step {
   Action action;
-  Region from{};  ///< What it reads, or fetches.
-  Region to{};    ///< What it writes, flushes, allocates or frees.
+  Operand from{};  ///< What it reads, or fetches.
+  Operand to{};    ///< What it writes, flushes, allocates or frees.
   int stream = no_stream;
   int awaited = no_stream;  ///< The stream whose event it waits for.
-  std::uint32_t seed = 0;   ///< Of the bytes that it writes. If odd, a host access is a scope.
+  std::uint32_t seed = 0;   ///< It gives the bytes to write, and picks among equivalent calls.
   bool is_guard = false;    ///< A sync or a wait that a mutant may lack.
+
+  /// A later step, which a callback queues when the stream has come this far. For a `host_write`
+  /// that is the release callback of its source.
+  std::optional<std::size_t> callback{};
+  /// The earlier step whose callback queues this one. Here the program waits for that callback.
+  std::optional<std::size_t> trigger{};
 };
 
 struct Program {
+  const Allocation& home(const Operand& operand) const { return buffers[operand.view.buffer()]; }
+
   std::vector<Allocation> buffers;
   std::vector<Step> steps;
 };
 
-Program generate(std::uint32_t seed);
-
-Bytes bytes_of(const Step& step);
-std::string to_string(const Program& program);
-
-/// What a program's reads gave, in order.
+/// The bytes that each step read, by the step's index.
 using Reads = std::vector<Bytes>;
 
-/// Runs it with the library.
-Reads execute(const Program& program);
+/// Whether one step writes bytes that the other uses, counting the gaps that they may take.
+bool conflict(const Step& a, const Step& b);
 
-/// Runs it on one array for each buffer, a step at a time.
-Reads plain_reads(const Program& program);
+/// The dense bytes that a fill or a write of the host stores.
+Bytes bytes_of(const Step& step);
 
-/// What docs/sanitizer.md says that sim may miss.
-enum class Excuse {
-  none,
-  host_memory,    ///< An early raw access to it, or a race with cpu's work on cpu's memory.
-  beside_a_store  ///< A stale read within 64 bytes of an unsynced raw write.
-};
-
-/// Whether it reads anything else on some legal hardware, where syncs are DMA and queued work runs
-/// at once or as late as it can. The faults that `excuse` names do no harm there.
-bool can_go_wrong(const Program& program, const Reads& right, Excuse excuse = Excuse::none);
+std::string to_string(const Program& program);
 
 }  // namespace tbuf::model
