@@ -1,4 +1,5 @@
 // Keeps the library usable in the child of a fork(), which has none of the parent's other threads.
+// The library's singletons are made as it loads, so that no fork finds one half made.
 #pragma once
 
 #include <boost/intrusive/list_hook.hpp>

@@ -17,10 +17,14 @@ struct BufferState {
   /// an error was left with its memory. `role` names it in the first case.
   static const Placement& use(TensorBuffer* buffer, const char* role = "the buffer");
 
-  const TensorDesc& desc() const { return placement_.desc; }
+  const TensorDesc& desc() const {
+    catch_up();
+    return placement_.desc;
+  }
 
   /// Returns where the buffer lies. A subclass is asked for that at the first call.
   const Placement& located() {
+    catch_up();
     if (subclass_) [[unlikely]] {
       std::call_once(subclass_->located, [this] { locate_subclass(); });
     }
@@ -48,12 +52,20 @@ struct BufferState {
 
   static BufferState& of(const TensorBuffer& buffer) { return buffer.state_; }
 
+  void catch_up() const {
+    if (const auto* move = overdue_move_.load(std::memory_order_acquire)) [[unlikely]] {
+      (*move)();
+    }
+  }
+
   void move_to(Placement placement);
   void expect_move_by(WorkRef job) { sizing_job_ = std::move(job); }
+  void set_overdue_move(const std::function<void()>* move) { overdue_move_ = move; }
   void locate_subclass();
 
   Placement placement_;
   const std::unique_ptr<Subclass> subclass_;
+  std::atomic<const std::function<void()>*> overdue_move_{nullptr};
   WorkRef sizing_job_;  // This queued work gives the buffer another placement as it runs.
 };
 

@@ -21,6 +21,10 @@ const Placement& ResizableBuffer::move_to(Placement placement) {
   return BufferState::of(*buffer_).located();
 }
 
+void ResizableBuffer::set_overdue_move(const std::function<void()>* move) {
+  if (buffer_) BufferState::of(*buffer_).set_overdue_move(move);
+}
+
 void ResizableBuffer::expect_move_by(WorkRef job) {
   BufferState::of(*buffer_).expect_move_by(std::move(job));
 }

@@ -25,6 +25,9 @@ class ResizableBuffer {
   /// Says that a queued job calls `move_to` as it runs, so the buffer's next use waits for it.
   void expect_move_by(WorkRef job);
 
+  /// Has any look at the buffer call `move` first, until this is called with null.
+  void set_overdue_move(const std::function<void()>* move);
+
  private:
   std::unique_ptr<TensorBuffer> buffer_;
 };

@@ -69,7 +69,7 @@ class OpenDevices {
 
   /// Returns the open device that has the `known` spelling, and remembers the `given` one for it.
   DeviceRef find(const std::string& known, const std::string& given) {
-    if (known == host_device()->uri()) return host_device();
+    if (known == "cpu") return host_device();
     for (Entry& entry : entries_) {
       if (std::ranges::count(entry.spellings, known) == 0) continue;
       if (std::ranges::count(entry.spellings, given) == 0) entry.spellings.push_back(given);
@@ -106,11 +106,11 @@ class OpenDevices {
     changed_.notify_all();
   }
 
-  const DeviceRef& opened_outside_the_lock_ = host_device();
   ForkSafeMutex mutex_;
   Condition changed_;
   Entries entries_;
 };
+[[maybe_unused]] const OpenDevices& open_devices_at_load = OpenDevices::instance();
 
 DeviceRef open_automatically(const DeviceUri& uri) {
   if (!uri.selector.empty() || uri.options.size() != uri.options.count("pool")) {

@@ -302,6 +302,8 @@ void RaceChecker::before_memory_ends(Memory& memory) noexcept {
   });
 }
 
+[[maybe_unused]] const RaceChecker& race_checker_at_load = RaceChecker::instance();
+
 }  // namespace
 
 void add_device() { RaceChecker::instance().count_devices(1); }

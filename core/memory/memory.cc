@@ -17,6 +17,7 @@ ForkSafeMutex& rare_changes() {
   static auto& mutex = *new ForkSafeMutex;
   return mutex;
 }
+[[maybe_unused]] const ForkSafeMutex& rare_changes_at_load = rare_changes();
 
 }  // namespace
 

@@ -115,6 +115,7 @@ class OpRegistry {
   std::list<tbuf_op_creator> creators_;
   std::set<std::string> loaded_;
 };
+[[maybe_unused]] const OpRegistry& op_registry_at_load = OpRegistry::instance();
 
 }  // namespace
 

@@ -84,8 +84,8 @@ ShapeRound shape_round_for(const Graph& graph) {
 
 }  // namespace
 
-IoBinding::IoBinding(const Graph& graph, Executor& executor)
-    : graph_(graph), shape_round_(shape_round_for(graph)) {
+IoBinding::IoBinding(const Graph& graph, Executor& executor, std::function<void()> catch_up)
+    : graph_(graph), shape_round_(shape_round_for(graph)), catch_up_(std::move(catch_up)) {
   const auto add = [&](Side& side, const std::vector<std::size_t>& tensors) {
     for (const std::size_t index : tensors) {
       StepTensor& tensor = executor.tensor(index);
@@ -172,7 +172,14 @@ void IoBinding::set_input_shape(const std::string& name, const std::vector<std::
   Placement room = input.room_for(desc);
   if (shape_round_.asks_next()) resize_own_outputs(&input, &desc);
   input.own.move_to(std::move(room));
+  const bool were_behind = shape_round_.outputs_are_behind();
   shape_round_.count_call();
+  if (shape_round_.outputs_are_behind() && !were_behind) mark_outputs(true);
+}
+
+void IoBinding::mark_outputs(bool are_behind) {
+  for (Entry& output : outputs_.entries)
+    output.own.set_overdue_move(are_behind ? &catch_up_ : nullptr);
 }
 
 /// No job can be sizing an output that is behind, since binding a job ends the round.
@@ -183,6 +190,7 @@ void IoBinding::end_shape_round() {
 
 /// Resizes all of them or none, for the own inputs as they will be once `changed` is `desc`.
 void IoBinding::resize_own_outputs(const Entry* changed, const TensorDesc* desc) {
+  mark_outputs(false);
   std::vector<TensorDesc> inputs;
   inputs.reserve(inputs_.entries.size());
   for (const Entry& input : inputs_.entries) {

@@ -17,8 +17,10 @@ namespace tbuf::detail {
 /// Any thread may call the first three methods. Other calls must not overlap.
 class IoBinding {
  public:
-  /// The graph and the executor must outlive it.
-  IoBinding(const Graph& graph, Executor& executor);
+  /// The graph and the executor must outlive it. `catch_up` calls `own_outputs` in the runner's
+  /// turn. An own output calls it if the program looks at that while it has yet to follow the
+  /// inputs.
+  IoBinding(const Graph& graph, Executor& executor, std::function<void()> catch_up);
 
   const std::vector<const TensorDesc*>& input_descs() const { return inputs_.descs; }
   const std::vector<const TensorDesc*>& output_descs() const { return outputs_.descs; }
@@ -82,6 +84,7 @@ class IoBinding {
   std::vector<TensorDesc> ask_ops(const std::vector<TensorDesc>& inputs) const;
   void resize_own_outputs(const Entry* changed, const TensorDesc* desc);
   void end_shape_round();
+  void mark_outputs(bool are_behind);
   void bind_input(Entry& input, TensorBuffer* buffer, Placement& bound);
   void bind_output(Entry& output, TensorBuffer* buffer, const TensorDesc& result, Placement& bound);
   void describe_results();
@@ -91,6 +94,7 @@ class IoBinding {
   Side outputs_{"outputs"};
   std::map<std::string_view, Entry*> inputs_by_name_;
   ShapeRound shape_round_;
+  const std::function<void()> catch_up_;
   OverlapSearch overlap_search_;
   std::vector<Placement> bound_;
   std::optional<std::vector<TensorDesc>> results_;  // What the bound inputs' shapes give, if known.

@@ -34,7 +34,10 @@ struct Runner::State {
   detail::Queue queue{Internals::of(device)};
 
   detail::Turn turn;  // Its holder may use these two, and keeps the jobs in one order.
-  detail::IoBinding binding{*graph, executor};
+  detail::IoBinding binding{*graph, executor, [this] {
+                              const std::scoped_lock in_turn(turn);
+                              binding.own_outputs();
+                            }};
   std::string name;
 };
 

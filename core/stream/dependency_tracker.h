@@ -27,7 +27,7 @@ class DependencyTracker {
     for (const auto& [space, extent] : footprint.addresses) {
       const auto group = groups_.find(group_of(space, extent, footprint));
       if (group == groups_.end()) continue;
-      const auto entry = group->second.find({extent, stream});
+      const auto entry = group->second.find(Key{extent, stream});
       if (entry != group->second.end() && entry->second == work) group->second.erase(entry);
       if (group->second.empty()) groups_.erase(group);
     }
@@ -42,11 +42,11 @@ class DependencyTracker {
            group != groups_.end() && group->first.space == space; ++group) {
         // No extent of the group is longer than this, so none that begins earlier reaches so far.
         const std::uint64_t longest = std::uint64_t{1} << group->first.size_class;
-        const Extent earliest{extent.begin - std::min(extent.begin, longest - 1), 0};
-        for (auto entry = group->second.lower_bound({earliest, 0});
-             entry != group->second.end() && entry->first.first.begin < extent.begin + extent.size;
+        const std::uint64_t earliest = extent.begin - std::min(extent.begin, longest - 1);
+        for (auto entry = group->second.lower_bound(earliest);
+             entry != group->second.end() && entry->first.extent.begin < extent.begin + extent.size;
              ++entry) {
-          if (overlap(entry->first.first, extent)) visit(*entry->second);
+          if (overlap(entry->first.extent, extent)) visit(*entry->second);
         }
       }
     }
@@ -61,11 +61,29 @@ class DependencyTracker {
     friend auto operator<=>(const Group&, const Group&) = default;
   };
 
+  struct Key {
+    Extent extent;
+    std::uint64_t stream;
+  };
+
+  /// Keys are ordered by where they begin, so an address alone finds its place among them.
+  struct ByBeginning {
+    using is_transparent = void;
+
+    bool operator()(const Key& key, std::uint64_t address) const {
+      return key.extent.begin < address;
+    }
+    bool operator()(const Key& a, const Key& b) const {
+      if (a.extent.begin != b.extent.begin) return a.extent.begin < b.extent.begin;
+      return std::tie(a.stream, a.extent) < std::tie(b.stream, b.extent);
+    }
+  };
+
   static Group group_of(const AddressSpaceId& space, const Extent& extent, const Footprint& use) {
     return {space, use.writes(), static_cast<int>(std::bit_width(extent.size - 1))};
   }
 
-  std::map<Group, std::map<std::pair<Extent, std::uint64_t>, Work*>> groups_;
+  std::map<Group, std::map<Key, Work*, ByBeginning>> groups_;
 };
 
 }  // namespace tbuf::detail

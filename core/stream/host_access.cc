@@ -24,6 +24,7 @@ void await(const Footprint& footprint) {
   Scheduler& scheduler = Scheduler::instance();
   std::vector<WorkRef> conflicts;
   if (!Scheduler::is_idle()) conflicts = scheduler.conflicts(scheduler.lock(), footprint);
+  if (conflicts.empty() && !Scheduler::has_failures() && Observer::current == nullptr) return;
   if (const WorkRef troubled = wait_for_all(conflicts, footprint)) {
     std::rethrow_exception(take_outcome(troubled));
   }

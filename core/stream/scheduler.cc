@@ -52,14 +52,13 @@ void Scheduler::admit(const Lock& /*lock*/, const WorkRef& work) {
 }
 
 std::vector<WorkRef> Scheduler::conflicts(const Lock& /*lock*/, const Footprint& footprint) const {
-  std::map<std::uint64_t, Work*> latest;
-  tracker_.for_each_conflict(footprint, [&](Work& work) {
-    Work*& known = latest[work.stream()];
-    if (known == nullptr || known->sequence < work.sequence) known = &work;
-  });
   std::vector<WorkRef> found;
-  found.reserve(latest.size());
-  for (const auto& [stream, work] : latest) found.push_back(work->shared_from_this());
+  tracker_.for_each_conflict(footprint,
+                             [&](Work& work) { found.push_back(work.shared_from_this()); });
+  if (found.size() < 2) return found;
+  std::ranges::sort(found, std::greater(),
+                    [](const WorkRef& work) { return std::pair(work->stream(), work->sequence); });
+  found.erase(std::ranges::unique(found, {}, &Work::stream).begin(), found.end());
   return found;
 }
 

@@ -64,8 +64,7 @@ class TBUF_API Runner {
   const std::vector<TensorBuffer*>& get_outputs();
 
   /// Gives the runner's own input a size, and so its outputs theirs. They keep their memory where
-  /// it is large enough, but not their contents. Waits for the runner's jobs. After setting more
-  /// than eight inputs but not all, call `get_outputs` again before you look at an output.
+  /// it is large enough, but not their contents. Waits for the runner's jobs.
   void set_input_shape(const std::string& name, const std::vector<std::int64_t>& shape);
 
   /// Queues a job, and returns its id and 0. Buffers that do not fit are refused at once. With no

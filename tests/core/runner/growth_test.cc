@@ -122,10 +122,7 @@ TEST(ManyInputs, OutputsFollowWhenOnlySomeAreSet) {
   for (int some = 1; some <= count; ++some) {
     const Sizes wanted{some + 1};
     set_first(some, wanted[0]);
-    if (some > 8 && some < count) {
-      runner->get_outputs();
-      buffers.copy_input_to_device();
-    }
+    if (some > 8 && some < count) buffers.copy_input_to_device();
     EXPECT_EQ(held[some - 1]->get_tensor()->get_shape(), wanted);
     EXPECT_EQ(held_by_manager[some - 1]->get_tensor()->get_shape(), wanted);
     runner->run(runner->get_inputs(), held);
