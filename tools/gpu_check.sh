@@ -40,7 +40,7 @@ pack() {
 
 pack lib //:libtbuf.so.1
 pack lib/tbuf //backends/cuda:libtbuf_backend_cuda.so //examples/classify:libtbuf_op_classifier.so
-pack bin //benchmarks/cuda:benchmark //tests/backends/cuda:{kernels_test,process_test,runtime_test}
+pack bin //benchmarks/cuda:benchmark //tests/backends/cuda:{frames,kernels,process,runtime}_test
 pack bin //tools/tbuf:tbuf //examples/classify:classify //tests/everyday:cuda_test
 [[ -z ${DLPACK_PATH:-} ]] || pack bin //tests/core/io:dlpack_cuda_test
 install -D --mode=644 --target-directory="$bundle/classify" \

@@ -36,6 +36,7 @@ tbuf_library(
     hdrs = [
         "kernels/aligned.h",
         "kernels/arguments.h",
+        "kernels/frame_arguments.h",
         "kernels/groups.h",
         "kernels/values.h",
     ],
@@ -52,6 +53,12 @@ cuda_kernels(
     deps = [":kernel_parts"],
 )
 
+cuda_kernels(
+    name = "frame_kernels",
+    src = "kernels/frame_kernels.cc",
+    deps = [":kernel_parts"],
+)
+
 tbuf_plugin(
     name = "libtbuf_backend_cuda.so",
     srcs = [
@@ -61,6 +68,8 @@ tbuf_plugin(
         "cuda_device.h",
         "foreign.cc",
         "foreign.h",
+        "frame_launcher.cc",
+        "frame_launcher.h",
         "heaps.cc",
         "heaps.h",
         "host_transfers.cc",
@@ -80,6 +89,7 @@ tbuf_plugin(
     linkopts = ["-pthread"],
     deps = [
         ":driver",
+        ":frame_kernels",
         ":kernel_parts",
         ":kernels",
     ],

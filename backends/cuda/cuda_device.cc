@@ -224,6 +224,13 @@ void CudaDevice::convert(const tbuf_conversion& step, const tbuf_span& to, const
   queue.finish();
 }
 
+bool CudaDevice::preprocess(const tbuf_preprocessing& work, void* stream) {
+  CallStream queue(context_, recycler_, stream);
+  const bool is_queued = frame_launcher_.preprocess(work, queue.state());
+  queue.finish();
+  return is_queued;
+}
+
 // ---- Streams and events ----
 
 void* CudaDevice::open_stream(const std::uint64_t* adopted, std::uint64_t& native) {

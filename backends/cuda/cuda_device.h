@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 
+#include "backends/cuda/frame_launcher.h"
 #include "backends/cuda/heaps.h"
 #include "backends/cuda/host_transfers.h"
 #include "backends/cuda/launcher.h"
@@ -35,6 +36,7 @@ class CudaDevice {
   void fill(const tbuf_span& to, std::uint8_t value, void* stream);
   void convert(const tbuf_conversion& step, const tbuf_span& to, const tbuf_span& from,
                void* stream);
+  bool preprocess(const tbuf_preprocessing& work, void* stream);
 
   void sync_region(const tbuf_span& span, tbuf_direction direction, void* stream);
   void read_region(const tbuf_span& from, void* to, const std::uint64_t* host_strides,
@@ -67,6 +69,7 @@ class CudaDevice {
   Recycler recycler_;
   HostTransfers transfers_;
   Launcher launcher_;
+  FrameLauncher frame_launcher_{context_, launcher_};
   StreamHolds holds_;
   std::mutex peers_mutex_;
   std::set<std::uint32_t> peers_;  // The GPUs that were offered this device's memory.

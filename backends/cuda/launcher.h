@@ -16,11 +16,12 @@ class Launcher {
   void fill(CUdeviceptr to, std::uint64_t size, std::uint8_t value, CUstream stream) const;
   void convert(const tbuf_conversion& step, CUdeviceptr to, CUdeviceptr from, TableMemory& tables,
                CUstream stream) const;
+  /// Sends whole 32-bit words inside launches, so the host never waits for the stream.
+  void put(CUdeviceptr to, const void* words, std::uint64_t size, CUstream stream) const;
 
  private:
   void convert_general(const tbuf_conversion& step, CUdeviceptr to, CUdeviceptr from,
                        TableMemory& tables, CUstream stream) const;
-  void put(CUdeviceptr to, const void* words, std::uint64_t size, CUstream stream) const;
 
   Module module_;
   CUfunction fill_ = module_.find("tbuf_fill");

@@ -32,11 +32,13 @@ StreamState::StreamState(const Context& context, DeviceHeap& heap, std::optional
     : context(context),
       owned(!adopted),
       handle(adopted ? *adopted : create_stream()),
-      tables(heap, handle) {}
+      tables(heap, handle),
+      frame_results(heap, handle) {}
 
 StreamState::~StreamState() {
   const Current current(context, std::nothrow);
   tables.clear();
+  frame_results.clear();
   if (past_holds != nullptr) {  // The words that it waits on may go with the device.
     driver().cuEventSynchronize(past_holds);
     driver().cuEventDestroy(past_holds);

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <algorithm>
+#include <list>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <vector>
 
 #include "backends/cuda/context.h"
@@ -29,6 +32,44 @@ class TableMemory {
   std::uint64_t size_ = 0;
 };
 
+/// The last few tables that one stream's work has looked up, so that a loop sends each only once.
+/// A new one overwrites the one that has lain unused the longest, in the stream's order.
+class KeptTables {
+ public:
+  KeptTables(DeviceHeap& heap, CUstream stream) : heap_(heap), stream_(stream) {}
+
+  /// The address of a table with these bytes. If there is none, `put(address)` must queue them.
+  template <class Put>
+  CUdeviceptr find_or_put(std::span<const std::byte> bytes, Put put) {
+    auto found = std::ranges::find_if(
+        tables_, [&](const Table& table) { return std::ranges::equal(table.bytes, bytes); });
+    if (found == tables_.end()) {
+      if (tables_.size() < most_kept) tables_.emplace_back(heap_, stream_);
+      (--found)->bytes.clear();  // If `put` fails, the contents are unknown.
+      put(found->memory.reserve(bytes.size()));
+      found->bytes.assign(bytes.begin(), bytes.end());
+    }
+    tables_.splice(tables_.begin(), tables_, found);
+    return found->memory.reserve(bytes.size());
+  }
+
+  void clear() noexcept { tables_.clear(); }
+
+ private:
+  static constexpr std::size_t most_kept = 4;
+
+  struct Table {
+    Table(DeviceHeap& heap, CUstream stream) : memory(heap, stream) {}
+
+    TableMemory memory;
+    std::vector<std::byte> bytes;
+  };
+
+  DeviceHeap& heap_;
+  CUstream stream_;
+  std::list<Table> tables_;  // The one that was used last comes first.
+};
+
 /// What the core holds as a stream. The handle alone would not do, as the default stream's is null.
 struct StreamState {
   /// Makes a stream, unless it is to use the application's. The context must be current.
@@ -42,6 +83,7 @@ struct StreamState {
   CUstream handle;
   std::mutex mutex;  ///< It guards what follows.
   TableMemory tables;
+  KeptTables frame_results;  ///< These are the `results` of `preprocess` calls.
   /// Once the stream has been held, this completes when it has passed its latest hold.
   CUevent past_holds = nullptr;
 };

@@ -162,6 +162,15 @@ class Benchmark {
     against_copy("fill", large, [&] { arenas_[++turn_ % 2]->fill_bytes(0x41, stream_); });
   }
 
+  void frames() {
+    const Side float32{DType::float32, "NCHW"};
+    const Side int8{DType::int8, "NHWC", Quantization::fix_point(6)};
+    const PreprocessOptions letterbox{.fit = Fit::letterbox, .pad = 114, .stddev = {255}};
+    resize("1080p NV12 to float32 NCHW, letterboxed to 640", float32, 640, letterbox);
+    resize("1080p NV12 to int8 NHWC, letterboxed to 640", int8, 640, letterbox);
+    resize("1080p NV12 to float32 NCHW, antialiased to 224", float32, 224, {.antialias = true});
+  }
+
  private:
   static constexpr double no_goal = 0;
   static constexpr double kernel_goal = 0.85;
@@ -266,6 +275,25 @@ class Benchmark {
         goal);
   }
 
+  /// A batch of 48 frames on the GPU. Each counts whole, though a filter may skip some of its rows.
+  void resize(const std::string& name, const Side& to, std::int64_t edge,
+              const PreprocessOptions& options) {
+    constexpr int batch = 48;
+    constexpr int frame_size = 1920 * 1080 * 3 / 2;
+    const TensorDesc desc = to.describe(batch, 3, edge);
+    const Buffer targets[] = {arenas_[0]->view(desc), arenas_[1]->view(desc)};
+    std::vector<Frame> sources[2];
+    for (int i = 0; i < 2 * batch; ++i) {
+      const Buffer picture = arenas_[2 + i % 2]->view(bytes(frame_size), i / 2 * frame_size);
+      sources[i % 2].push_back(Frame::view(*picture, PixelFormat::nv12, 1920, 1080));
+    }
+    const auto work = [&] {
+      const int pair = ++turn_ % 2;
+      preprocess(sources[pair], *targets[pair], options, stream_);
+    };
+    against_copy(name, batch * frame_size + desc.get_data_size(), work, no_goal);
+  }
+
   Buffer make_arena() {
     Buffer arena = TensorBuffer::create(bytes(large), device_, MemoryKind::device);
     arena->copy_from_host(0, words_.data(), large, 0);
@@ -294,6 +322,7 @@ int main(int argc, char** argv) {
     benchmark.transfers();
     benchmark.allocation();
     benchmark.kernels();
+    benchmark.frames();
     return benchmark.met_every_goal() ? 0 : 1;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "benchmark: %s\n", error.what());

@@ -7,6 +7,7 @@ on_cuda_double(
     srcs = [
         "double_fixture.h",
         "failure_test.cc",
+        "frame_traffic_test.cc",
         "memory_test.cc",
         "region_test.cc",
         "stream_test.cc",
@@ -19,6 +20,7 @@ on_cuda_double(
         "//backends/cuda:interop",
         "//tests/conformance:conforms",
         "//tests/doubles/cuda:control",
+        "//tests/support:values",
     ],
 )
 
@@ -29,7 +31,18 @@ on_cuda_double(
     data = ["//tools/tbuf"],
 )
 
-# tools/gpu_check.sh takes these two to a GPU as they are.
+# tools/gpu_check.sh takes these three to a GPU as they are.
+on_cuda_double(
+    tbuf_test,
+    name = "frames_test",
+    srcs = ["frames_test.cc"],
+    deps = [
+        "//:tbuf",
+        "//tests/core/frame:on_device",
+        "//tests/support:values",
+    ],
+)
+
 on_cuda_double(
     tbuf_test,
     name = "kernels_test",

@@ -12,7 +12,7 @@ unset TBUF_PLUGIN_PATH
 table=()
 status=0
 
-row() { table+=("$(printf '%-12s %s' "$1" "$2")"); }
+row() { table+=("$(printf '%-18s %s' "$1" "$2")"); }
 
 # check NAME COMMAND...
 check() {
@@ -30,12 +30,12 @@ check() {
   fi
 }
 
-# sanitize TOOL TESTS
+# sanitize NAME TOOL TESTS
 sanitize() {
   if command -v compute-sanitizer >/dev/null; then
-    check "$1" compute-sanitizer --tool "$1" --error-exitcode 1 bin/kernels_test --gtest_filter="$2"
+    check "$1-$2" compute-sanitizer --tool "$2" --error-exitcode 1 "bin/$1_test" --gtest_filter="$3"
   else
-    row "$1" "skipped: compute-sanitizer is not on the PATH"
+    row "$1-$2" "skipped: compute-sanitizer is not on the PATH"
   fi
 }
 
@@ -48,9 +48,11 @@ classify() {
 }
 
 check conformance bin/tbuf check cuda:0
-check kernels bin/kernels_test
-sanitize memcheck '*'
-sanitize racecheck '*Tiles'
+for name in kernels frames; do
+  check $name "bin/${name}_test"
+  sanitize $name memcheck '*'
+  sanitize $name racecheck '*Tiles*'
+done
 check runtime bin/runtime_test
 check process bin/process_test
 check everyday bin/cuda_test

@@ -23,6 +23,7 @@ tbuf_binary(
     ],
     linkshared = True,
     deps = [
+        "//backends/cuda:frame_kernels_on_host",
         "//backends/cuda:kernel",
         "//backends/cuda:kernels_on_host",
         "//core/abi",
