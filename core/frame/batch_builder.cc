@@ -38,6 +38,8 @@ const Memory& memory_of(const FrameState& frame) {
   return BufferState::use(frame.planes[0].get()).memory();
 }
 
+}  // namespace
+
 void apply_options(const PreprocessOptions& options, tbuf_preprocessing& work) {
   require_known(options.fit);
   require_known(options.filter);
@@ -57,7 +59,10 @@ void apply_options(const PreprocessOptions& options, tbuf_preprocessing& work) {
   std::ranges::copy(options.pad.levels, work.pad);
 }
 
-}  // namespace
+void consider_device(Batch& batch, const Memory& memory) {
+  if (batch.device || !memory.is_on_device()) return;
+  if (memory.device()->backend().preprocess != nullptr) batch.device = memory.device();
+}
 
 const Batch& BatchBuilder::build(std::span<const Frame> frames, TensorBuffer& to,
                                  const PreprocessOptions& options, FrameMappings& mappings) {
@@ -70,7 +75,8 @@ const Batch& BatchBuilder::build(std::span<const Frame> frames, TensorBuffer& to
 
   place_output(whole);
   for (std::size_t i = 0; i < frames.size(); ++i) {
-    mappings[i] = fit_frame(frames[i], options.fit, batch_.work.width, batch_.work.height);
+    mappings[i] = fit_frame(frames[i].width(), frames[i].height(), options.fit, batch_.work.width,
+                            batch_.work.height);
     Rect source = mappings[i].source;
     source.x += frames[i].area().x;
     source.y += frames[i].area().y;
@@ -126,12 +132,8 @@ std::size_t BatchBuilder::join_group(const FrameState& frame, const Rect& source
 
 // The output's device comes first. Otherwise a frame's does the work, so that it never comes down.
 void BatchBuilder::choose_device() {
-  const auto consider = [this](const Memory& memory) {
-    if (batch_.device || !memory.is_on_device()) return;
-    if (memory.device()->backend().preprocess != nullptr) batch_.device = memory.device();
-  };
-  consider(batch_.to->memory());
-  for (const Group& group : groups_) consider(memory_of(*group.frame));
+  consider_device(batch_, batch_.to->memory());
+  for (const Group& group : groups_) consider_device(batch_, memory_of(*group.frame));
 }
 
 // Crops of one frame share a patch, and so its syncs, unless moving each alone moves less.

@@ -9,6 +9,12 @@
 
 namespace tbuf::frame {
 
+/// Checks the options, and adds them to the work that an `Output` began.
+void apply_options(const PreprocessOptions& options, tbuf_preprocessing& work);
+
+/// Gives the batch this memory's device, if that has a kernel and the batch has no device yet.
+void consider_device(Batch& batch, const detail::Memory& memory);
+
 /// Turns the arguments of `preprocess` into a Batch. It remembers what it made for earlier calls,
 /// so a call with sizes that it has seen allocates nothing. One thread uses it at a time.
 class BatchBuilder {

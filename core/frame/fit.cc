@@ -31,8 +31,8 @@ std::pair<int, int> covered_pixels(double low, double high, int first, int size)
 
 }  // namespace
 
-FrameMapping frame::fit_frame(const Frame& frame, Fit fit, int width, int height) {
-  const Rect whole{0, 0, frame.width(), frame.height()};
+FrameMapping frame::fit_frame(int frame_width, int frame_height, Fit fit, int width, int height) {
+  const Rect whole{0, 0, frame_width, frame_height};
   const Rect output{0, 0, width, height};
   return {fit == Fit::crop ? centred_in(whole, output) : whole,
           fit == Fit::letterbox ? centred_in(output, whole) : output};

@@ -5,6 +5,6 @@
 namespace tbuf::frame {
 
 /// Places a frame in an output of that size. A side that has to be rounded is at least one pixel.
-FrameMapping fit_frame(const Frame& frame, Fit fit, int width, int height);
+FrameMapping fit_frame(int frame_width, int frame_height, Fit fit, int width, int height);
 
 }  // namespace tbuf::frame

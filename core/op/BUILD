@@ -2,5 +2,8 @@ load("//core:layers.bzl", "core_layer")
 
 core_layer(
     name = "op",
-    below = ["io"],
+    below = [
+        "frame",
+        "io",
+    ],
 )

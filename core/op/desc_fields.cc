@@ -35,6 +35,7 @@ std::vector<T> numbers_in(const plugin::FieldReader& fields, const char* name) {
   return result;
 }
 template std::vector<float> numbers_in(const plugin::FieldReader&, const char*);
+template std::vector<int> numbers_in(const plugin::FieldReader&, const char*);
 
 std::optional<int> integer_in(const plugin::FieldReader& fields, const char* name) {
   if (!fields.has(name)) return std::nullopt;

@@ -3,14 +3,26 @@
 #include "core/base/text.h"
 #include "core/op/convert_op.h"
 #include "core/op/plugin_op.h"
+#include "core/op/preprocess_op.h"
 #include "core/plugin/op_registry.h"
 
 namespace tbuf {
+namespace {
+
+std::shared_ptr<const detail::OpState> make_op(const std::string& name, const Fields& fields,
+                                               const std::string& version) {
+  if (name == detail::convert_op_name) return detail::ConvertOp::create(fields, version);
+  // Release 1 left this name free, so a program's or a plugin's own op keeps it.
+  if (name == detail::preprocess_op_name && version == "1" && !detail::has_op(name, version)) {
+    return detail::PreprocessOp::create(fields);
+  }
+  return std::make_shared<detail::PluginOp>(name, fields, version);
+}
+
+}  // namespace
 
 Op::Op(const std::string& name, const Fields& fields, const std::string& version)
-    : state_(name == detail::convert_op_name
-                 ? detail::ConvertOp::create(fields, version)
-                 : std::make_shared<detail::PluginOp>(name, fields, version)) {}
+    : state_(make_op(name, fields, version)) {}
 
 const std::string& Op::name() const { return state_->name; }
 const std::string& Op::version() const { return state_->version; }

@@ -8,7 +8,7 @@
 
 namespace tbuf::detail {
 
-/// What lies behind an Op: a ConvertOp or a PluginOp. Thread-safe.
+/// What lies behind an Op: one that is built in, or a PluginOp. Thread-safe.
 class OpState {
  public:
   static const OpState& of(const Op& op) { return *op.state_; }

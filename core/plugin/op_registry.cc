@@ -44,12 +44,13 @@ class OpRegistry {
     creators_.push_back(table);
   }
 
-  std::vector<const tbuf_op_creator*> find(const std::string& name, const std::string& version) {
+  /// Adds to `failures` why any plugin of another name did not load.
+  std::vector<const tbuf_op_creator*> search(const std::string& name, const std::string& version,
+                                             std::string& failures) {
     const auto plugins = find_plugins("op");
     if (const auto own = plugins.find(name); own != plugins.end()) load(own->second);
     if (auto found = registered(name, version); !found.empty()) return found;
 
-    std::string failures;
     for (const auto& [plugin, file] : plugins) {
       try {
         load(file);
@@ -57,7 +58,12 @@ class OpRegistry {
         failures += concat("; ", error.what());
       }
     }
-    if (auto found = registered(name, version); !found.empty()) return found;
+    return registered(name, version);
+  }
+
+  std::vector<const tbuf_op_creator*> find(const std::string& name, const std::string& version) {
+    std::string failures;
+    if (auto found = search(name, version, failures); !found.empty()) return found;
     fail(ErrorCode::unavailable, "there is no op ", quote(name), " of version ", quote(version),
          "; the ops are ", join(known()), ". Plugins, as libtbuf_op_NAME.so, load from ",
          plugin_search_path(), ", and TBUF_PLUGIN_PATH can name other folders", failures);
@@ -88,7 +94,7 @@ class OpRegistry {
 
   std::set<std::string> known() {
     const std::scoped_lock lock(mutex_);
-    std::set<std::string> all{concat(convert_op_name, " 1")};
+    std::set<std::string> all{concat(convert_op_name, " 1"), concat(preprocess_op_name, " 1")};
     for (const auto& creator : creators_) all.insert(concat(creator.name, " ", creator.version));
     return all;
   }
@@ -121,6 +127,11 @@ class OpRegistry {
 
 std::vector<const tbuf_op_creator*> find_op(const std::string& name, const std::string& version) {
   return OpRegistry::instance().find(name, version);
+}
+
+bool has_op(const std::string& name, const std::string& version) {
+  std::string failures;
+  return !OpRegistry::instance().search(name, version, failures).empty();
 }
 
 }  // namespace tbuf::detail

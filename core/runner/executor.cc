@@ -4,6 +4,7 @@
 #include "core/diagnostics/trace.h"
 #include "core/runner/convert_step.h"
 #include "core/runner/plugin_step.h"
+#include "core/runner/preprocess_step.h"
 
 namespace tbuf::detail {
 namespace {
@@ -30,6 +31,9 @@ std::unique_ptr<StepExecutor> Executor::make_step(const Graph::Step& step) {
   const OpState& op = OpState::of(step.op);
   if (const auto* convert = dynamic_cast<const ConvertOp*>(&op)) {
     return std::make_unique<ConvertStep>(*convert, step.tactic, tensors);
+  }
+  if (const auto* preprocess = dynamic_cast<const PreprocessOp*>(&op)) {
+    return std::make_unique<PreprocessStep>(*preprocess, step.tactic, tensors);
   }
   return std::make_unique<PluginStep>(dynamic_cast<const PluginOp&>(op), step.tactic, tensors,
                                       device_);

@@ -11,7 +11,7 @@ OpReach OpReach::of(const tbuf_op_creator& creator, const DeviceRef& device) {
           is_native                          ? Mode::native
           : device->backend().map != nullptr ? Mode::mapped
                                              : Mode::host,
-          (creator.flags & TBUF_OP_CONTIGUOUS) != 0};
+          (creator.flags & TBUF_OP_CONTIGUOUS) != 0, (creator.flags & TBUF_OP_STRIDED) != 0};
 }
 
 std::optional<Staging> OpReach::objection(const Placement& placement) const {
@@ -28,9 +28,21 @@ std::optional<Staging> OpReach::objection(const Placement& placement) const {
       return Staging::host_op;  // A mirror is the caller's, and a job leaves it alone.
     }
   }
-  if (!placement.is_dense()) return Staging::strided;
+  const bool follows_strides =
+      takes_strides && placement.geometry().bits >= 8 && placement.geometry().vector_axis < 0;
+  if (!placement.is_dense() && !follows_strides) return Staging::strided;
   if (needs_contiguous && placement.lies_apart()) return Staging::apart;
   return std::nullopt;
+}
+
+Span OpReach::span_of(const Placement& placement, std::size_t piece, std::uint32_t intent) {
+  if (placement.is_dense() || placement.memory().is_plain() ||
+      placement.geometry().data_size == 0) {
+    return placement.piece_span(piece).with(intent);
+  }
+  const Span span = placement.piece_elements(piece).cover(intent);
+  // Gaps that are written back must be fetched first.
+  return span.is_sparse() ? span.with(TBUF_SPAN_READ) : span;
 }
 
 tbuf_location OpReach::locate(const Span& span, const ExecutionContext& context) const {

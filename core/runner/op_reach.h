@@ -22,6 +22,9 @@ struct OpReach {
   /// Says why the op cannot use a tensor where it lies, or nothing if it can.
   std::optional<Staging> objection(const Placement& placement) const;
 
+  /// Returns the bytes of one piece that the op works on. `intent` is TBUF_SPAN_*.
+  static Span span_of(const Placement& placement, std::size_t piece, std::uint32_t intent);
+
   /// Gives the op's address for a span, which carries its intent. Call `finish` after the op.
   tbuf_location locate(const Span& span, const ExecutionContext& context) const;
   void finish(const Span& span, const ExecutionContext& context) const;
@@ -29,6 +32,7 @@ struct OpReach {
   DeviceRef device;
   Mode mode;
   bool needs_contiguous;
+  bool takes_strides;
 };
 
 }  // namespace tbuf::detail

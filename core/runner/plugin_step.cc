@@ -99,7 +99,7 @@ void PluginStep::locate(CallEntry& entry) {
   const Placement& used = *entry.used;
   entry.locations.resize(used.pieces.size());
   for (std::size_t i = 0; i < used.pieces.size(); ++i) {
-    entry.locations[i] = reach_.locate(used.piece_span(i).with(entry.intent), *running_);
+    entry.locations[i] = reach_.locate(OpReach::span_of(used, i, entry.intent), *running_);
   }
   entry.argument = {sizeof(tbuf_argument),
                     &entry.abi_tensor,
@@ -107,6 +107,10 @@ void PluginStep::locate(CallEntry& entry) {
                     entry.locations.data(),
                     used.geometry().dense_item_size(),
                     used.geometry().data_size};
+  if (const Geometry& layout = used.geometry(); !layout.dense && layout.data_size > 0) {
+    entry.argument.strides = layout.strides.data();
+    entry.argument.item_pitch = layout.bytes(layout.item_stride);
+  }
 }
 
 /// Ends the op's access, and copies a staged output to where it belongs.
@@ -116,7 +120,7 @@ void PluginStep::finish(CallEntry& entry) {
          " did not call allocate_output for ", quote(entry.tensor.name()));
   }
   for (std::size_t i = 0; i < entry.used->pieces.size(); ++i) {
-    reach_.finish(entry.used->piece_span(i).with(entry.intent), *running_);
+    reach_.finish(OpReach::span_of(*entry.used, i, entry.intent), *running_);
   }
   if (entry.intent == TBUF_SPAN_WRITE && entry.used != &entry.tensor.placement()) {
     copy_tensor(*entry.used, entry.tensor.placement(), *running_);

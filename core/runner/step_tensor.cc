@@ -20,6 +20,9 @@ std::string remedy_for(Staging reason, const DeviceState& device) {
                     "as the tensor is copied in or out.");
     case Staging::strided:
       return "Its strides leave gaps: pass a dense buffer, or put a convert step next to it.";
+    case Staging::broken_rows:
+      return "The bytes of its rows do not follow each other: pass a plane with gaps only "
+             "between its rows.";
     case Staging::apart:
       return "Its batch items lie apart, and an op needs them together: pass one allocation.";
     case Staging::unaligned:

@@ -10,7 +10,16 @@
 namespace tbuf::detail {
 
 /// Why a step could not use bytes where they lay.
-enum class Staging { foreign, host_op, no_kernels, strided, apart, unaligned, two_homes };
+enum class Staging {
+  foreign,
+  host_op,
+  no_kernels,
+  strided,
+  broken_rows,
+  apart,
+  unaligned,
+  two_homes
+};
 
 /// One named tensor that a runner's steps read or write. It lies in a caller's buffer if it is an
 /// input or an output of the runner, and otherwise in scratch memory. Only the running job uses it,

@@ -1,6 +1,7 @@
-// What release 2 added to the backend ABI, on 64-bit Linux: each member's offset and size.
+// What release 2 added to the plugin ABI, on 64-bit Linux: each member's offset and size.
 // A struct that begins with its size may grow at its end. Nothing here may ever change.
 #include <tbuf/abi/backend.h>
+#include <tbuf/abi/op.h>
 
 #define AT(member, offset, size) (offsetof(S, member) == (offset) && sizeof(S::member) == (size))
 
@@ -38,5 +39,11 @@ static_assert(AT(sync_region, 240, 8) && AT(prepare_write_region, 248, 8) &&
               AT(read_region, 256, 8) && AT(write_region, 264, 8) && AT(copy_region, 272, 8) &&
               AT(hold_stream, 280, 8) && AT(release_hold, 288, 8));
 }  // namespace tbuf_backend_layout
+
+namespace tbuf_argument_layout {
+using S = tbuf_argument;
+static_assert(AT(strides, 48, 8) && AT(item_pitch, 56, 8));
+static_assert(TBUF_OP_STRIDED == 2);
+}  // namespace tbuf_argument_layout
 
 // NOLINTEND(bugprone-sizeof-expression, misc-redundant-expression)

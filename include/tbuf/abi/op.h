@@ -31,7 +31,7 @@ typedef struct tbuf_tensor {
   const char* name;
   tbuf_dtype dtype;
   uint32_t rank;
-  int64_t shape[TBUF_MAX_RANK]; /* Dense and row-major. -1 is a size that is not known yet. */
+  int64_t shape[TBUF_MAX_RANK]; /* Row-major. -1 is a size that is not known yet. */
   const char* layout;           /* A letter for each dimension, or "". */
   tbuf_format format;
   tbuf_quantization_kind quantization;
@@ -65,15 +65,27 @@ typedef struct tbuf_argument {
   size_t location_count; /* 1 if the items follow each other, else one for each batch item. */
   const tbuf_location* locations;
   uint64_t item_size; /* Bytes. 0 if 4-bit items end inside a byte: only item 0 has an address. */
-  uint64_t size;      /* Bytes of all items. */
+  uint64_t size;      /* Bytes of all items. Neither size counts gaps. */
+
+  /* Since release 2. Only an op with TBUF_OP_STRIDED gets strides; read them by `tbuf_strides`. */
+
+  const int64_t* strides;
+  uint64_t item_pitch; /* With strides and one location, the bytes from one item to the next. */
 } tbuf_argument;
+
+/* The elements from one index to the next on each axis, none negative, or NULL if the argument is
+ * dense. The first stride means nothing if the batch items lie apart. */
+static inline const int64_t* tbuf_strides(const tbuf_argument* argument) {
+  return TBUF_HAS(tbuf_argument, argument, item_pitch) ? argument->strides : NULL;
+}
 
 /* Where batch item `index` is, whether or not the items lie apart. */
 static inline tbuf_location tbuf_item(const tbuf_argument* argument, size_t index) {
   if (argument->location_count > 1) return argument->locations[index];
+  const uint64_t pitch = tbuf_strides(argument) ? argument->item_pitch : argument->item_size;
   tbuf_location item = argument->locations[0];
-  item.address += index * argument->item_size;
-  item.offset += index * argument->item_size;
+  item.address += index * pitch;
+  item.offset += index * pitch;
   return item;
 }
 
@@ -104,7 +116,13 @@ typedef struct tbuf_call {
   void* runner; /* The core's own. */
 } tbuf_call;
 
-enum { TBUF_OP_CONTIGUOUS = 1 << 0 /* The runner gathers batch items that lie apart. */ };
+enum {
+  TBUF_OP_CONTIGUOUS = 1 << 0, /* The runner gathers batch items that lie apart. */
+  /* Since release 2. The op follows its arguments' strides and leaves their gaps alone, so the
+   * runner passes a pitched buffer in place. Vectorised formats and 4-bit elements still come
+   * dense. */
+  TBUF_OP_STRIDED = 1 << 1
+};
 
 typedef struct tbuf_op_creator {
   size_t struct_size;

@@ -5,7 +5,7 @@
 //     static constexpr const char* name = "my_op";
 //     static constexpr const char* version = "1";
 //     static constexpr const char* backend = "cuda";              // optional: else a host op
-//     static constexpr std::uint32_t flags = TBUF_OP_CONTIGUOUS;  // optional
+//     static constexpr std::uint32_t flags = TBUF_OP_CONTIGUOUS;  // optional, as in op.h
 //     explicit MyOp(const FieldReader& fields);
 //     void describe_outputs(Tensors inputs, const TensorList& outputs);
 //     void enqueue(const Call& call);
@@ -76,6 +76,14 @@ class Argument {
   std::uint64_t size() const { return argument_.size; }
   std::uint64_t item_size() const { return argument_.item_size; }
   bool is_contiguous() const { return argument_.location_count <= 1; }
+  /// It can be false only for an op whose `flags` hold TBUF_OP_STRIDED.
+  bool is_dense() const { return tbuf_strides(&argument_) == nullptr; }
+
+  /// The elements from one index of a linear tensor's axis to the next. Use `item` for the batch
+  /// axis, since items may lie apart.
+  std::int64_t stride(std::uint32_t axis) const {
+    return is_dense() ? element_count(tensor(), axis + 1) : argument_.strides[axis];
+  }
 
   tbuf_location location(std::size_t index) const {
     if (index > 0 && item_size() == 0 && size() > 0) {

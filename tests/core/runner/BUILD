@@ -1,4 +1,4 @@
-load("//tools/bazel:defs.bzl", "tbuf_library", "tbuf_test")
+load("//tools/bazel:defs.bzl", "tbuf_library", "tbuf_plugin", "tbuf_test")
 
 tbuf_library(
     name = "test_ops",
@@ -59,5 +59,39 @@ tbuf_test(
     deps = [
         ":test_ops",
         "//tests/support:allocations",
+    ],
+)
+
+tbuf_test(
+    name = "own_preprocess_test",
+    srcs = [
+        "own_preprocess.h",
+        "own_preprocess_test.cc",
+    ],
+    plugins = ["//tests/core/runner:libtbuf_op_mine.so"],
+    deps = ["//:tbuf"],
+)
+
+tbuf_plugin(
+    name = "libtbuf_op_mine.so",
+    testonly = True,
+    srcs = [
+        "own_preprocess.h",
+        "own_preprocess_plugin.cc",
+    ],
+    deps = ["//core/abi"],
+)
+
+tbuf_test(
+    name = "pitched_arguments_test",
+    srcs = [
+        "preprocess_op_test.cc",
+        "strided_op_test.cc",
+    ],
+    deps = [
+        "//:tbuf",
+        "//tests/support:allocations",
+        "//tests/support:refusal",
+        "//tests/support:values",
     ],
 )

@@ -89,8 +89,8 @@ TEST(Fields, BadJsonNamesTheFieldAndTheCause) {
 
 TEST(Ops, AreFoundByNameAndVersion) {
   EXPECT_EQ(scale(2).interface_version(), TBUF_ABI_VERSION);
-  EXPECT_REFUSED(Op("scael"), unavailable, "'scael'", "convert 1, positives 1, scale 1",
-                 "TBUF_PLUGIN_PATH");
+  EXPECT_REFUSED(Op("scael"), unavailable, "'scael'",
+                 "convert 1, positives 1, preprocess 1, scale 1", "TBUF_PLUGIN_PATH");
   EXPECT_REFUSED(Op("scale", {}, "2"), unavailable, "version '2'");
   EXPECT_REFUSED(Op("scale"), invalid_argument, "op 'scale'", "'factor' is missing");
   EXPECT_REFUSED(register_op(plugin::op_creator<test_ops::Scale>()), invalid_argument, "already");

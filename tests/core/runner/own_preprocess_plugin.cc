@@ -1,0 +1,3 @@
+#include "tests/core/runner/own_preprocess.h"
+
+TBUF_EXPORT_OPS(tbuf::test_ops::OwnPreprocess)
