@@ -3,6 +3,7 @@
 #include <cmath>
 #include <filesystem>
 #include <map>
+#include <set>
 
 namespace tbuf::onnxruntime {
 namespace {
@@ -106,9 +107,25 @@ void apply_shape_field(const FieldReader& fields, Port& port) {
   port.symbols.assign(port.shape.size(), "");
 }
 
+void apply_layout_field(const FieldReader& fields, Port& port) {
+  const std::string field = port.name + ".layout";
+  if (!fields.has(field)) return;
+  const std::string_view given = fields.text(field);
+  for (const char letter : given) {
+    if (letter >= 'a' && letter <= 'z') port.layout += static_cast<char>(letter - 'a' + 'A');
+    if (letter >= 'A' && letter <= 'Z') port.layout += letter;
+  }
+  if (given.size() != port.shape.size() ||
+      std::set(port.layout.begin(), port.layout.end()).size() != given.size()) {
+    fail(ErrorCode::invalid_argument, "field '", field, "' is \"", given, "\", and must hold ",
+         port.shape.size(), " different letters, one for each of the tensor's axes");
+  }
+}
+
 tbuf_tensor to_tensor(const Port& port) {
   tbuf_tensor tensor = plugin::make_tensor(port.dtype, {});
   tensor.name = port.name.c_str();
+  tensor.layout = port.layout.c_str();
   tensor.rank = static_cast<std::uint32_t>(port.shape.size());
   std::ranges::copy(port.shape, tensor.shape);
   return tensor;
@@ -121,12 +138,13 @@ std::string to_string(const tbuf_tensor& tensor, std::span<const std::string> sy
     const bool has_symbol = axis < symbols.size() && !symbols[axis].empty();
     sizes += concat(axis == 0 ? "" : ", ", has_symbol ? symbols[axis] : concat(tensor.shape[axis]));
   }
-  return concat(plugin::dtype_name(tensor.dtype), " [", sizes, "]",
-                tensor.format != 0 ? " in a vectorised format" : "");
+  return concat(plugin::dtype_name(tensor.dtype), " [", sizes, "]", *tensor.layout != 0 ? " " : "",
+                tensor.layout, tensor.format != 0 ? " in a vectorised format" : "");
 }
 
 bool fits(const tbuf_tensor& given, const Port& port) {
-  return given.dtype == port.dtype && given.format == 0 &&
+  const bool has_layout = port.layout.empty() || *given.layout == 0 || port.layout == given.layout;
+  return given.dtype == port.dtype && given.format == 0 && has_layout &&
          std::ranges::equal(
              std::span(given.shape, given.rank), port.shape,
              [](auto size, auto wanted) { return size == wanted || size < 0 || wanted < 0; });
@@ -170,7 +188,9 @@ Model::Model(const FieldReader& fields)
   for (std::vector<Port>* ports : {&inputs_, &outputs_}) {
     for (Port& port : *ports) {
       known.push_back(port.name + ".shape");
+      known.push_back(port.name + ".layout");
       apply_shape_field(fields, port);
+      apply_layout_field(fields, port);
     }
   }
   fields.allow_only(known);

@@ -19,6 +19,7 @@ struct Port {
   tbuf_dtype dtype;
   std::vector<std::int64_t> shape;
   std::vector<std::string> symbols;  ///< The name of each dynamic size, or "".
+  std::string layout{};              ///< A field gives it, since a model does not.
 };
 
 /// Immutable, and so shared by an op's clones.

@@ -111,3 +111,42 @@ def test_a_gpu_build_gets_our_stream_and_device_memory(run, fields, providers):
 def test_a_provider_that_was_asked_for_is_never_replaced(run):
     result = run("--device", "cuda:0", fields={"provider": "cuda"})
     assert_refused(result, "no CUDAExecutionProvider", "onnxruntime-gpu")
+
+
+def test_a_layout_field_labels_a_tensor_and_is_checked(run, tmp_path):
+    assert_right(run(fields={"x.layout": "hw", "y.layout": "HW"}))
+    for path in tmp_path.glob("*.npy"):
+        path.unlink()
+    for layout in ("NHW", "HH", "H1"):
+        assert_refused(run(fields={"x.layout": layout}), "'x.layout'", "2 different letters")
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim", "cuda:0", "xrt:0"])
+def test_a_pipeline_goes_from_a_frames_planes_to_scores(tmp_path, device):
+    graph = """(float[n,3,2,3] image) => (float[n,3] scores) {
+        scores = ReduceMean<axes = [2, 3], keepdims = 0>(image) }"""
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> main {graph}')
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    np.save(tmp_path / "y.npy", np.full((8, 12), 81, np.uint8))
+    np.save(tmp_path / "uv.npy", np.tile(np.uint8([90, 240]), (4, 6, 1)))
+
+    def score(layout):
+        planes = {"y": [-1, -1], "uv": [-1, -1, 2]}
+        fit = {"pixel_format": "nv12", "width": 3, "height": 2, "stddev": 255}
+        network = {"model": {"path": "model.onnx"}, "image.layout": layout}
+        pipeline = {
+            "inputs": [{"name": name, "shape": planes[name], "dtype": "uint8"} for name in planes],
+            "ops": [
+                {"op": "preprocess", "inputs": list(planes), "outputs": ["image"], "fields": fit},
+                {"op": "onnxruntime", "fields": network},
+            ],
+        }
+        (tmp_path / "p.json").write_text(json.dumps(pipeline))
+        command = ["tools/tbuf/tbuf", "run", tmp_path / "p.json", "--device", device, "--input"]
+        command += [f"{name}={tmp_path}/{name}.npy" for name in planes]
+        command += ["--output", f"scores={tmp_path}/scores.npy"]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    assert "NHWC, and 'image' is float32 [1, 3, 2, 3] NCHW" in score("NHWC").stderr
+    assert score("NCHW").stderr == ""
+    np.testing.assert_allclose(np.load(tmp_path / "scores.npy"), [[1, 0, 0]], atol=0.01)
