@@ -6,6 +6,7 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 #include "tbuf/abi/failure.h"
@@ -67,6 +68,10 @@ Tensor tensor_from(nb::handle array, nb::handle device = nb::none());
 
 // ---- Copies (tensor.cc) ----
 
+/// One value for all channels, or one for each.
+using PerChannel = std::optional<std::variant<std::vector<float>, float>>;
+std::vector<float> values_of(const PerChannel& given);
+
 /// Allocates for `desc`, and converts into that. Releases the GIL.
 Tensor copy_of(const Tensor& tensor, const TensorDesc& desc, const Device& device,
                const CopyOptions& options = {});
@@ -74,6 +79,7 @@ Tensor copy_of(const Tensor& tensor, const TensorDesc& desc, const Device& devic
 nb::class_<Tensor> bind_tensor(nb::module_& module);
 extern const PyType_Slot buffer_protocol[];
 void bind_exchange(nb::module_& module, nb::class_<Tensor> tensor);
+void bind_frames(nb::module_& module);
 void bind_runner(nb::module_& module);
 
 }  // namespace tbuf::python

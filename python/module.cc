@@ -190,5 +190,6 @@ NB_MODULE(tensorbuf, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_quantization(module);
   bind_exchange(module, bind_tensor(module));
   bind_files(module);
+  bind_frames(module);
   bind_runner(module);
 }

@@ -1,6 +1,4 @@
 // Tensor: making one, and copying between them.
-#include <nanobind/stl/variant.h>
-
 #include "python/binding.h"
 
 namespace tbuf::python {
@@ -14,16 +12,13 @@ Tensor copy_of(const Tensor& tensor, const TensorDesc& desc, const Device& devic
   });
 }
 
-namespace {
-
-/// One value for all channels, or one for each.
-using PerChannel = std::optional<std::variant<std::vector<float>, float>>;
-
 std::vector<float> values_of(const PerChannel& given) {
   if (!given) return {};
   const float* one = std::get_if<float>(&*given);
   return one != nullptr ? std::vector{*one} : std::get<0>(*given);
 }
+
+namespace {
 
 void allocate(Tensor* self, const Shape& shape, nb::handle dtype, nb::handle device) {
   const DType type = dtype_from(dtype);

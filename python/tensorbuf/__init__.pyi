@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict, overload
 
@@ -12,6 +12,7 @@ class _Array(Protocol):
 
 _Path: TypeAlias = str | PathLike[str]
 _PerChannel: TypeAlias = float | Sequence[float] | NDArray[Any] | None
+_Box: TypeAlias = tuple[int, int, int, int]
 
 class Error(RuntimeError):
     code: Literal[
@@ -138,6 +139,32 @@ class Tensor:
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]: ...
 
+class Frame:
+    def __init__(
+        self, format: str, planes: Sequence[_Array] | _Array, color: str = "bt601"
+    ) -> None: ...
+    @property
+    def format(self) -> str: ...
+    @property
+    def color(self) -> str: ...
+    @property
+    def width(self) -> int: ...
+    @property
+    def height(self) -> int: ...
+    def crop(self, x: int, y: int, width: int, height: int) -> Frame: ...
+
+class FrameMapping:
+    @property
+    def source(self) -> _Box: ...
+    @property
+    def target(self) -> _Box: ...
+    @overload
+    def to_source(self, x: float, y: float) -> tuple[float, float]: ...
+    @overload
+    def to_source(self, x: float, y: float, width: float, height: float) -> _Box: ...
+    @overload
+    def to_source(self, box: Sequence[float] | NDArray[Any]) -> _Box: ...
+
 class _TensorStatistics(TypedDict):
     bytes_staged: int
     remedy: str
@@ -173,6 +200,18 @@ def wrap_device(
     strides: Sequence[int] | None = None,
     owner: object = None,
 ) -> Tensor: ...
+def preprocess(
+    frames: Iterable[Frame] | Frame,
+    out: _Array,
+    *,
+    fit: str = "stretch",
+    filter: str = "bilinear",
+    antialias: bool = False,
+    order: str = "rgb",
+    pad: _PerChannel = 0,
+    mean: _PerChannel = None,
+    stddev: _PerChannel = None,
+) -> list[FrameMapping]: ...
 def load(
     path: _Path,
     device: Device | str | None = None,

@@ -46,3 +46,12 @@ tbuf_pytest(
     python = "TBUF_TEST_ONNX_PYTHON",
     tags = TAGS,
 )
+
+tbuf_pytest(
+    name = "frame_test",
+    src = "frame_test.py",
+    data = DATA,
+    env = ENV,
+    python = "TBUF_TEST_ONNX_PYTHON",  # It has Pillow.
+    tags = TAGS,
+)
