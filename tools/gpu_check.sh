@@ -46,6 +46,12 @@ pack bin //tools/tbuf:tbuf //examples/classify:classify //tests/everyday:cuda_te
 install -D --mode=644 --target-directory="$bundle/classify" \
   examples/classify/{pipeline.json,weights.safetensors} /usr/share/datasets/fashion-mnist/t10k-* \
   /usr/share/doc/dataset-fashion-mnist/copyright
+# The GPU's machine may lack the libraries with which the command reads pictures.
+ldd "$bundle/bin/tbuf" | awk '$1 ~ /^lib(exif|jpeg|png)/ { print $3 }' | while read -r library; do
+  install --mode=644 "$library" "$bundle/lib"
+  package=$(dpkg-query --search "$(realpath "$library")" | cut -d: -f1)
+  install -D --mode=644 "/usr/share/doc/$package/copyright" "$bundle/licences/$package"
+done
 install tests/backends/cuda/run_on_gpu.sh "$bundle/run.sh"
 
 mebibytes=$(du -sm "$bundle" | cut -f1)

@@ -12,8 +12,10 @@ tbuf_library(
     srcs = ["text.cc"],
     hdrs = ["text.h"],
     visibility = [
+        "//core/io:__pkg__",
         "//tests:__subpackages__",
         "//tools/tbuf:__pkg__",
+        "//tools/tbuf/picture:__pkg__",
     ],
     deps = ["//core/abi"],
 )

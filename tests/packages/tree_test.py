@@ -119,8 +119,15 @@ def test_the_deb_needs_no_sdk(packages):
         listed = run("dpkg-deb", "--field", packages.deb, field)
         return {entry.split()[0] for entry in listed.split(",")}
 
-    assert {"libc6", "libstdc++6"} <= names("Depends") <= {"libc6", "libgcc-s1", "libstdc++6"}
+    pictures = {"libexif12", "libjpeg62-turbo", "libpng16-16"}
+    assert names("Depends") - {"libgcc-s1"} == {"libc6", "libstdc++6", *pictures}
     assert any("xrt" in name for name in names("Suggests"))
+
+
+def test_the_library_needs_only_the_run_time_libraries(tarball):
+    needed = run("patchelf", "--print-needed", tarball / "lib/libtbuf.so").split()
+    stems = {name.split(".")[0] for name in needed if not name.startswith("ld-linux")}
+    assert "libc" in stems and stems <= {"libc", "libgcc_s", "libm", "libstdc++"}
 
 
 def test_cmake_builds_a_program_and_a_plugin(tarball, tmp_path):

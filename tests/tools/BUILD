@@ -20,6 +20,8 @@ tbuf_plugin(
             "//examples/backend:libtbuf_backend_toy.so",
             "//tests/tools:libtbuf_backend_planted.so",
         ],
+        # Only the first of these has Pillow.
+        python = "TBUF_TEST_ONNX_PYTHON" if src == "picture_test.py" else "TBUF_TEST_PYTHON",
     )
     for src in glob(["*_test.py"])
 ]

@@ -97,7 +97,7 @@ def test_files_that_need_more_said(tbuf):
     tbuf("convert", "a.bin", "b.npy", status=2, says=["--shape", "--input-dtype"])
     tbuf("convert", "a.bin", "b.npy", "--shape", "2x3", "--input-dtype", "uint8")
     assert np.load("b.npy").tolist() == [[0, 1, 2], [3, 4, 5]]
-    tbuf("convert", "b.npy", "c.png", status=1, says=["c.png", ".safetensors"])
+    tbuf("convert", "b.npy", "c.gif", status=1, says=["c.gif", ".safetensors"])
     safetensors.numpy.save_file({"x": np.ones(1), "y": np.ones(1)}, "two.safetensors")
     tbuf("convert", "two.safetensors", "c.npy", status=1, says="--tensor: 'x', 'y'")
 

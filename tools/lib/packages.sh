@@ -92,6 +92,8 @@ need_unpacked() {
 need_build_tools() {
   type -P bazel >/dev/null || need_debian bazel-bootstrap
   need_debian g++ libboost-dev libcli11-dev libhwy-dev nlohmann-json3-dev
+  # The command reads and writes pictures.
+  need_debian libexif-dev libjpeg-dev libpng-dev
 }
 
 need_demo_tools() {
@@ -142,9 +144,9 @@ need_onnxruntime() {
   export TBUF_TEST_ONNX_PYTHON=$TBUF_CACHE/onnx/bin/python
 }
 
-# examples/resnet's libraries, a photograph, and the model with weights from Hugging Face.
+# examples/resnet's photograph, and its model with weights from Hugging Face.
 need_resnet() {
-  need_debian libexif-dev libstb-dev python-matplotlib-data
+  need_debian python-matplotlib-data
   need_onnxruntime
   export TBUF_TEST_RESNET=$TBUF_CACHE/resnet
   [[ $TBUF_TEST_RESNET/labels.txt -nt examples/resnet/export.py ]] ||

@@ -11,6 +11,7 @@ tbuf_library(
         "//:tbuf",
         "//core/base:text",
         "//tools/tbuf/conformance",
+        "//tools/tbuf/picture",
     ],
 )
 

@@ -19,11 +19,31 @@ struct DevicesFlags {
   bool json = false;
 };
 
+/// How a JPEG or PNG input is fitted into a tensor.
+struct PictureFlags {
+  struct Size {
+    int width;
+    int height;
+  };
+
+  std::optional<Size> size;
+  PreprocessOptions options;  ///< A command's `CopyOptions` give the order, mean and stddev.
+  bool gray = false;
+  std::string first_given;  ///< The name of one of these flags, if any was given.
+
+  /// Call this where no input is a picture, so that no flag is silently ignored.
+  void refuse_any() const {
+    if (!first_given.empty()) throw UsageError(first_given + " is for an input that is a picture");
+  }
+};
+
 struct RunFlags {
   std::string pipeline;
   std::optional<std::string> device;
   std::vector<std::string> inputs;  ///< NAME=FILE
   std::vector<std::string> outputs;
+  PictureFlags picture;
+  CopyOptions copy;  ///< It applies only to pictures.
   bool stats = false;
 };
 
@@ -40,6 +60,7 @@ struct ConvertFlags {
   std::optional<DType> dtype;
   std::string from_layout;
   std::string to_layout;
+  PictureFlags picture;
   CopyOptions copy;
   std::optional<int> fix_point;
   std::vector<float> scales;

@@ -31,9 +31,9 @@ void add_device(CLI::App& app, std::optional<std::string>& device) {
             [&](Text uri) { device = uri; });
 }
 
-void add_source(CLI::App& app, Text name, Source& source) {
+void add_source(CLI::App& app, Text name, Text help, Source& source) {
   LoadOptions& options = source.options;
-  app.add_option(name, source.path, "A .npy, .safetensors, .tensor, .bin or .raw file")->required();
+  app.add_option(name, source.path, help)->required();
   add_value(app, "--tensor", "NAME", "Which tensor, of a file that holds several",
             [&](Text text) { options.tensor = text; });
   add_value(app, "--shape", "A,B,...", "The shape of raw input; one size may be -1",
@@ -70,20 +70,71 @@ void add_quantization(CLI::App& app, ConvertFlags& flags) {
   app.footer("The quantisation describes the output if that is an integer type, else the input.");
 }
 
+std::vector<CLI::Option*> add_normalization(CLI::App& app, CopyOptions& copy) {
+  return {add_value(app, "--mean", "A,B,C", "Subtract from each channel",
+                    [&](Text text) { copy.mean = parse_values<float>(text); }),
+          add_value(app, "--std", "A,B,C", "Then divide each channel",
+                    [&](Text text) { copy.stddev = parse_values<float>(text); }),
+          app.add_flag("--reverse-channels", copy.reverse_channels, "Turn RGB into BGR, first")};
+}
+
+PictureFlags::Size parse_size(Text text) {
+  const std::vector<int> sides = parse_list<int>(text, ",xX");
+  const auto is_side = [](int side) { return side >= 1 && side <= TBUF_MAX_FRAME_SIDE; };
+  if (sides.empty() || sides.size() > 2 || text.ends_with('x') ||
+      !std::ranges::all_of(sides, is_side)) {
+    throw UsageError(concat(quote(text), " must be a width and a height from 1 to ",
+                            TBUF_MAX_FRAME_SIDE, ", such as 640x480, or one for both"));
+  }
+  return {sides.front(), sides.back()};
+}
+
+PreprocessOptions::Pad parse_pad(Text text) {
+  const std::vector<int> levels = parse_values<int>(text);
+  const auto is_level = [](int level) { return level >= 0 && level <= 255; };
+  if ((levels.size() != 1 && levels.size() != 3) || !std::ranges::all_of(levels, is_level)) {
+    throw UsageError(concat(quote(text), " must be one level from 0 to 255, or three"));
+  }
+  return {levels.front(), levels[levels.size() / 2], levels.back()};
+}
+
+std::vector<CLI::Option*> add_fitting(CLI::App& app, PictureFlags& flags) {
+  PreprocessOptions& options = flags.options;
+  return {
+      add_value(app, "--size", "WxH", "The width and height, or one number for both",
+                [&](Text text) { flags.size = parse_size(text); }),
+      add_value(app, "--fit", "FIT", "stretch (the default), letterbox or crop",
+                [&](Text text) { options.fit = parse_fit(text); }),
+      add_value(app, "--filter", "FILTER", "bilinear (the default), nearest or bicubic",
+                [&](Text text) { options.filter = parse_filter(text); }),
+      app.add_flag("--antialias", options.antialias, "Shrink as Pillow does, not as OpenCV does"),
+      add_value(app, "--pad", "A[,B,C]", "The level around a letterbox (default: 0)",
+                [&](Text text) { options.pad = parse_pad(text); })};
+}
+
+void group_for_pictures(const std::vector<CLI::Option*>& options, PictureFlags& flags) {
+  for (CLI::Option* option : options) {
+    option->group("For a JPEG or PNG input")->each([&flags, name = option->get_name()](Text) {
+      if (flags.first_given.empty()) flags.first_given = name;
+    });
+  }
+}
+
 void add_flags(CLI::App& app, ConvertFlags& flags) {
-  add_source(app, "IN", flags.source);
-  app.add_option("OUT", flags.output, "Its extension picks the format")->required();
+  add_source(app, "IN", "A .npy, .safetensors, .tensor, .bin, .raw, .jpg or .png file",
+             flags.source);
+  app.add_option("OUT", flags.output, "Its extension picks the format; .png shows the tensor")
+      ->required();
   add_device(app, flags.device);
   add_value(app, "--dtype", "T", "The output's dtype (default: the input's)",
             [&](Text text) { flags.dtype = parse_dtype(text); });
   add_value(app, "--layout", "FROM:TO", "Permute, as in NHWC:NCHW; NHWC alone only labels",
             [&](Text text) { set_layouts(flags, text); });
-  add_value(app, "--mean", "A,B,C", "Subtract from each channel",
-            [&](Text text) { flags.copy.mean = parse_values<float>(text); });
-  add_value(app, "--std", "A,B,C", "Then divide each channel",
-            [&](Text text) { flags.copy.stddev = parse_values<float>(text); });
-  app.add_flag("--reverse-channels", flags.copy.reverse_channels, "Turn RGB into BGR, first");
+  add_normalization(app, flags.copy);
   add_quantization(app, flags);
+  std::vector<CLI::Option*> for_pictures = add_fitting(app, flags.picture);
+  for_pictures.push_back(app.add_flag("--gray", flags.picture.gray, "Give one channel, the luma"));
+  group_for_pictures(for_pictures, flags.picture);
 }
 
 void add_flags(CLI::App& app, RunFlags& flags) {
@@ -101,10 +152,12 @@ void add_flags(CLI::App& app, RunFlags& flags) {
   add_files("--output", "A file for each output that is wanted", flags.outputs)->required();
   app.add_flag("--stats", flags.stats,
                "Print the transfers, and what was staged or synced in vain");
+  group_for_pictures(add_fitting(app, flags.picture), flags.picture);
+  group_for_pictures(add_normalization(app, flags.copy), flags.picture);
 }
 
 void add_flags(CLI::App& app, InspectFlags& flags) {
-  add_source(app, "FILE", flags.source);
+  add_source(app, "FILE", "A .npy, .safetensors, .tensor, .bin or .raw file", flags.source);
   app.add_flag("--json", flags.json, "Print JSON");
 }
 
@@ -141,8 +194,9 @@ int execute(int argc, char** argv) {
   app.set_version_flag("--version", "tbuf " TBUF_VERSION);
   app.require_subcommand(0, 1);
   add_command(app, "devices", "List the devices, and why any is unusable", devices);
-  add_command(app, "run", "Run a pipeline on tensor files", run);
-  add_command(app, "convert", "Change a tensor's format, dtype, layout or quantisation", convert);
+  add_command(app, "run", "Run a pipeline on tensor files or pictures", run);
+  add_command(app, "convert",
+              "Change a tensor's or a picture's format, dtype, layout or quantisation", convert);
   add_command(app, "inspect", "Show a file's names, shapes, dtypes, ranges and values", inspect);
   add_command(app, "check", "Run the conformance suite on a device", check);
   add_command(app, "bench", "Measure a device's allocations, syncs, copies and conversions", bench);

@@ -2,6 +2,7 @@
 
 #include "tools/tbuf/commands.h"
 #include "tools/tbuf/output.h"
+#include "tools/tbuf/picture_tensors.h"
 
 namespace tbuf::command {
 namespace {
@@ -94,6 +95,15 @@ std::unique_ptr<TensorBuffer> read_input(const std::string& path, const TensorDe
   return padded;
 }
 
+std::unique_ptr<TensorBuffer> read_picture_input(const std::string& path,
+                                                 const TensorDesc& declared,
+                                                 const RunFlags& flags) {
+  const TensorDesc wanted = labelled_as_picture(
+      declared, concat("in a pipeline file, give the input a \"layout\", or its model the field \"",
+                       declared.get_name(), ".layout\""));
+  return load_picture(path, wanted, flags.picture, flags.copy, home_of(declared));
+}
+
 /// A model is a pipeline of one step, whose tensors the engine names.
 Pipeline read_pipeline(const std::filesystem::path& path) {
   if (to_lower(path.extension().string()) != ".onnx") return Pipeline::load(path);
@@ -129,6 +139,7 @@ void run(const RunFlags& flags) {
   const auto runner = Runner::create(pipeline, open_device(flags.device));
   const Descs& declared = runner->get_input_tensors();
   const std::vector<std::string> paths = input_paths(flags, declared);
+  if (std::ranges::none_of(paths, names_picture)) flags.picture.refuse_any();
   std::vector<NamedFile> wanted;
   for (const std::string& argument : flags.outputs) {
     file_format(
@@ -140,7 +151,9 @@ void run(const RunFlags& flags) {
   std::vector<TensorDesc> given;
   for (std::size_t index = 0; index < paths.size(); ++index) {
     try {
-      owned.push_back(read_input(paths[index], *declared[index]));
+      owned.push_back(names_picture(paths[index])
+                          ? read_picture_input(paths[index], *declared[index], flags)
+                          : read_input(paths[index], *declared[index]));
     } catch (const Error& error) {
       fail(error.code(), "expected the input ", declared[index]->to_string(), ": ", error.what());
     }
