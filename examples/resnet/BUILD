@@ -4,18 +4,13 @@ ENGINE = ["//ops/onnxruntime:libtbuf_op_onnxruntime.so"]
 
 tbuf_binary(
     name = "resnet",
-    srcs = [
-        "image.cc",
-        "image.h",
-        "resnet.cc",
-    ],
+    srcs = ["resnet.cc"],
     data = ENGINE,
     env = {"TBUF_PLUGIN_PATH": plugin_path(ENGINE)},
-    linkopts = [
-        "-lexif",
-        "-lstb",
+    deps = [
+        "//:tbuf",
+        "//tools/tbuf/picture",
     ],
-    deps = ["//:tbuf"],
 )
 
 tbuf_binary(

@@ -8,15 +8,29 @@
 #include <fstream>
 #include <numeric>
 
-#include "examples/resnet/image.h"
+#include "tools/tbuf/picture/picture.h"
 
 namespace {
 
 using tbuf::TensorBuffer;
 using tbuf::TensorDesc;
 
-const tbuf::CopyOptions imagenet{.mean = {123.675F, 116.28F, 103.53F},
-                                 .stddev = {58.395F, 57.12F, 57.375F}};
+const tbuf::PreprocessOptions imagenet{.fit = tbuf::Fit::crop,
+                                       .filter = tbuf::Filter::bicubic,
+                                       .antialias = true,
+                                       .mean = {123.675F, 116.28F, 103.53F},
+                                       .stddev = {58.395F, 57.12F, 57.375F}};
+
+/// The middle 95%, on which the model was evaluated. A picture of the model's size is taken whole.
+tbuf::Frame middle_of(const tbuf::Frame& picture, const TensorDesc& input) {
+  const auto size = [&](char axis) { return input.get_shape()[input.get_layout().find(axis)]; };
+  const int width = picture.width();
+  const int height = picture.height();
+  if (width == size('W') && height == size('H')) return picture;
+  const int left = (width + 20) / 40;
+  const int top = (height + 20) / 40;
+  return picture.crop(left, top, width - 2 * left, height - 2 * top);
+}
 
 /// The model's input for one picture. An ONNX file does not say where the channels are.
 TensorDesc one_picture(const tbuf::Runner& runner) {
@@ -37,10 +51,9 @@ std::vector<float> score(const std::string& model, const std::string& path) {
   const auto runner = tbuf::Runner::create({.steps = {{network}}});
 
   const TensorDesc desc = one_picture(*runner);
-  const auto size = [&](char axis) { return desc.get_shape()[desc.get_layout().find(axis)]; };
-  const auto picture = load_image(path, size('H'), size('W'));
+  const tbuf::Frame picture = middle_of(tbuf::picture::read(path), desc);
   const auto input = TensorBuffer::create(desc, runner->get_device());
-  TensorBuffer::copy_tensor_buffer(picture.get(), input.get(), imagenet);
+  tbuf::preprocess({picture}, *input, imagenet);
   runner->run({input.get()}, runner->get_outputs());
 
   TensorBuffer* output = runner->get_outputs()[0];
