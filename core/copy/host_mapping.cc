@@ -11,6 +11,12 @@ Span span_to_map(const Placement& tensor, std::uint32_t intent) {
   return tensor.piece_elements(0).cover(intent);
 }
 
+/// A mirror is the caller's, who may be reading it, so queued work and jobs leave it alone.
+bool would_use_mirror(const Memory& memory, const ExecutionContext& context) {
+  return context.device_side && memory.is_on_device() && memory.has_flag(TBUF_MEMORY_MIRRORED) &&
+         memory.device()->backend().map == nullptr;
+}
+
 }  // namespace
 
 HostMapping::HostMapping(const Placement& tensor, std::uint32_t intent,
@@ -26,7 +32,7 @@ HostMapping::HostMapping(Span span, bool packs, const ExecutionContext& context)
   // Gaps that are written back must be fetched first.
   if (span_.is_sparse()) span_.flags |= TBUF_SPAN_READ;
   Memory& memory = *span_.memory;
-  if (allows_host_access(memory)) {
+  if (allows_host_access(memory) && !would_use_mirror(memory, context)) {
     data_ = begin_host_access(span_, context);
     return;
   }

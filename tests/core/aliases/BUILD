@@ -3,5 +3,8 @@ load("//tools/bazel:defs.bzl", "tbuf_test")
 tbuf_test(
     name = "aliases_test",
     srcs = ["aliases_test.cc"],
-    deps = ["//:tbuf"],
+    deps = [
+        "//:tbuf",
+        "//tests/conformance:planted",
+    ],
 )

@@ -1,4 +1,4 @@
-// Bytes that have several names: a memfd, its mappings, and pointers into those.
+// Bytes that have several names: a memfd, its mappings and pointers into those, or a mirror.
 #include <gtest/gtest.h>
 #include <tbuf/tbuf.h>
 #include <unistd.h>
@@ -7,6 +7,8 @@
 #include <numeric>
 #include <thread>
 #include <vector>
+
+#include "tests/conformance/planted_backend.h"
 
 namespace tbuf {
 namespace {
@@ -83,6 +85,24 @@ TEST_F(Aliases, AFileThatThePoolUsesAgainDoesNotRaceWithItsPast) {
   ASSERT_EQ(shareable_.statistics().pool_hits, 1);
   buffer->fill_bytes(2, second);
   EXPECT_EQ(buffer->read<std::uint8_t>()[0], 2);
+}
+
+TEST(Mirror, QueuedCopiesOfShortRunsLeaveItToTheCaller) {
+  register_backend(conformance::planted_backend());
+  const Device planted = Device::open("planted");
+  const Stream stream(planted);
+  const Buffer buffer = TensorBuffer::create(bytes(16), planted);
+  buffer->fill_bytes(0);
+  const Buffer every_other = buffer->view(bytes(8).with_strides({16, 2}));
+  std::vector<std::uint8_t> read(8);
+  buffer->fill_bytes(1, stream);
+  every_other->copy_to_host(0, read.data(), read.size(), 0, stream);
+  every_other->fill_bytes(2, stream);
+  stream.synchronize();
+  EXPECT_EQ(std::ranges::count(read, 1), 8);
+  EXPECT_EQ(std::count(pointer_of(buffer), pointer_of(buffer) + 16, 0), 16);
+  EXPECT_EQ(std::ranges::count(buffer->read<std::uint8_t>(), 2), 8);
+  EXPECT_EQ(std::ranges::count(buffer->read<std::uint8_t>(), 1), 8);
 }
 
 }  // namespace
