@@ -64,6 +64,7 @@ Buffer Buffers::reach(const View& view) {
   item.shape[0] = 1;
   std::vector<Buffer> items;
   std::vector<TensorBuffer*> pointers;
+  pointers.reserve(view.origins.size());
   for (const std::size_t origin : view.origins) {
     pointers.push_back(items.emplace_back(view_at(origin, strided_desc(item), view.route)).get());
   }
@@ -80,6 +81,7 @@ Buffer Buffers::view_at(std::size_t origin, const TensorDesc& desc, Route route)
 Buffer Buffers::borrow(const View& view) {
   const TensorDesc byte("", {1}, DType::uint8);
   std::vector<std::uint64_t> addresses;
+  addresses.reserve(view.origins.size());
   for (const std::size_t origin : view.origins) {
     addresses.push_back(view_at(origin, byte, Route::owner)->device_address().first);
   }

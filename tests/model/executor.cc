@@ -81,6 +81,7 @@ class Executor {
       taken.push_back(tasks.back().get_future());
     }
     std::vector<std::jthread> threads;
+    threads.reserve(thread_count);
     for (std::size_t thread = 0; thread < thread_count; ++thread) {
       threads.emplace_back([&, thread] {
         for (std::size_t index = thread; index < tasks.size(); index += thread_count)

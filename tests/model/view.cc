@@ -28,6 +28,7 @@ Operand located(Operand operand) {
   const View& view = operand.view;
   for (const Range dense : operand.dense_ranges) append_runs(view, dense, operand.runs);
   std::vector<Range> bytes;
+  bytes.reserve(operand.runs.size() + view.origins.size());
   for (const Range run : operand.runs) bytes.push_back({run.begin / 2, (run.end + 1) / 2});
   operand.bytes = Footprint(bytes);
   if (view.takes_its_gaps()) {
@@ -94,8 +95,8 @@ std::size_t View::item_size() const {
 
 std::size_t View::run_length() const {
   std::size_t length = 1;
-  for (std::size_t axis = shape.size();
-       axis-- > 0 && (shape[axis] == 1 || strides[axis] == length);) {
+  for (const std::size_t axis : {2, 1, 0}) {
+    if (shape[axis] > 1 && strides[axis] != length) break;
     length *= shape[axis];
   }
   return length;
