@@ -5,7 +5,7 @@ import ctypes
 import numpy as np
 import pytest
 from support import Producer
-from tensorbuf import Device, Tensor, from_dlpack, wrap_device
+from tensorbuf import Device, Frame, Runner, Tensor, from_dlpack, preprocess, wrap_device
 
 VALUES = np.arange(12, dtype=np.float32).reshape(3, 4)
 DRIVER = ctypes.CDLL("libcuda.so.1")
@@ -67,3 +67,22 @@ def test_an_import_waits_for_what_the_producer_queued(tensor):
         return tensor.__dlpack__(stream=stream, **options)
 
     np.testing.assert_array_equal(from_dlpack(Producer(export, (2, 0))).numpy(), -VALUES)
+
+
+def test_the_op_preprocess_stages_only_a_frame_that_is_on_the_host():
+    pixels = np.random.default_rng(0).integers(0, 256, (2, 9, 48, 3), np.uint8)
+    expected = np.empty((2, 3, 5, 7), np.float32)
+    preprocess([Frame("rgb", item[:, :43]) for item in pixels], expected, stddev=255)
+    whole = from_dlpack(pixels).to("cuda:0")
+    pitched = wrap_device(whole.address, (2, 9, 43, 3), "uint8", "cuda:0", strides=whole.strides)
+
+    fields = {"pixel_format": "rgb", "width": 7, "height": 5, "stddev": 255}
+    pipeline = {
+        "inputs": [{"name": "rgb", "shape": [2, 9, 43, 3], "dtype": "uint8"}],
+        "ops": [{"op": "preprocess", "inputs": ["rgb"], "outputs": ["x"], "fields": fields}],
+    }
+    runner = Runner(pipeline, "cuda:0")
+    for frames, staged in [(pitched, 0), (pixels[:, :, :43], 2 * 9 * 43 * 3)]:
+        np.testing.assert_array_equal(runner.run({"rgb": frames})["x"].numpy(), expected)
+        counted = runner.statistics()
+        assert counted["bytes_staged"] == counted["tensors"]["rgb"]["bytes_staged"] == staged
