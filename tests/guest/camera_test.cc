@@ -103,7 +103,8 @@ class Camera : public testing::Test {
         {1, 1, 0, 0, 1, 1, 0, 0}, {1, 1, 1, 1, 0, 0, 0, 0}, {1, 0, 1, 0, 1, 0, 1, 0}};
     for (int row = 0; row < 3 * side; ++row) {
       for (int bar = 0; bar < 8; ++bar) {
-        ASSERT_NEAR(values[row * side + 3 * bar + 1], 255 * lit[row / side][bar], 4)
+        const int wanted = 255 * lit[row / side][bar];
+        ASSERT_NEAR(values[row * side + 3 * bar + 1], wanted, 4)
             << "channel " << row / side << ", row " << row % side << ", bar " << bar;
       }
     }

@@ -6,11 +6,6 @@
 #include "tests/doubles/phys/drivers.h"
 #include "tests/interop/pictures.h"
 
-// GLib keeps a few tables for the life of the process.
-extern "C" [[gnu::visibility("default")]] const char* __lsan_default_suppressions() {
-  return "leak:g_quark_init\nleak:libglib-2.0.so\n";
-}
-
 namespace tbuf {
 namespace {
 
@@ -94,9 +89,9 @@ class GStreamer : public testing::Test {
     const Bytes rgb = rgb_of(frame);
     for (int i = 0; i < 21; ++i) {
       const int x = (2 * (i / 3) + 1) * frame.width() / 14;
-      EXPECT_NEAR(rgb[(frame.height() / 2 * frame.width() + x) * 3 + i % 3],
-                  255 * lit[i / 3][i % 3], tolerance)
-          << frame.to_string() << ", bar " << i / 3;
+      const int level = rgb[(frame.height() / 2 * frame.width() + x) * 3 + i % 3];
+      const int wanted = 255 * lit[i / 3][i % 3];
+      EXPECT_NEAR(level, wanted, tolerance) << frame.to_string() << ", bar " << i / 3;
     }
   }
 

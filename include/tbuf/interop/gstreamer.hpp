@@ -27,8 +27,8 @@ namespace detail::gstreamer {
 }
 
 struct Format {
-  std::string_view name;
-  std::string_view drm_name;  ///< Since GStreamer 1.24, the caps of a dma-buf give this instead.
+  const char* name;
+  const char* drm_name;  ///< Since GStreamer 1.24, the caps of a dma-buf give this instead.
   PixelFormat pixels;
 };
 
@@ -77,7 +77,7 @@ inline void require_plain_memory(const GstCapsFeatures* features) {
 inline GstVideoInfo read_caps(const GstCaps* caps, const Format& format) {
   require_plain_memory(gst_caps_get_features(caps, 0));
   GstCaps* const plain = gst_caps_copy(caps);
-  gst_caps_set_simple(plain, "format", G_TYPE_STRING, format.name.data(), nullptr);
+  gst_caps_set_simple(plain, "format", G_TYPE_STRING, format.name, nullptr);
   GstVideoInfo info;
   const bool is_video = gst_video_info_from_caps(&info, plain);
   gst_caps_unref(plain);
