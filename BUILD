@@ -4,6 +4,8 @@ load("//tools/bazel:defs.bzl", "tbuf_binary")
 exports_files([
     ".clang-tidy",
     "LICENSE",
+    "docs/fits.png",
+    "docs/frames.md",
     "docs/performance.md",
 ])
 

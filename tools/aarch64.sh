@@ -17,6 +17,7 @@ targets=(
   //tests/core/buffer:buffer_test
   //tests/core/convert:property_test
   //tests/core/device:device_test
+  //tests/core/frame:property_test
   //tests/core/runner:runner_test
   //tests/core/types:types_test
 )

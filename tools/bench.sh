@@ -1,12 +1,26 @@
 #!/usr/bin/env bash
 # Runs the benchmarks beside their peers, prints the ratios with their targets, and draws the chart.
 # With --update-docs, the tables and the chart go into docs/performance.md. Other arguments go to
-# Google Benchmark, as --benchmark_filter=copy/normalize does.
+# Google Benchmark, as --benchmark_filter=copy/normalize does. With --frames first, it runs only
+# the benchmarks of `preprocess`, whose table is in docs/frames.md.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=tools/lib/packages.sh
 source tools/lib/packages.sh
 need_bench_tools
+
+bench_frames() {
+  bazel build //benchmarks/frames
+  echo "Measuring frames, for about half a minute." >&2
+  "$TBUF_TEST_ONNX_PYTHON" -B -m benchmarks.frames.frames_report bazel-bin/benchmarks/frames/frames "$@"
+}
+
+if [[ ${1:-} == --frames ]]; then
+  shift
+  [[ ${1:-} != --update-docs ]] || set -- --page docs/frames.md "${@:2}"
+  bench_frames "$@"
+  exit
+fi
 
 results=$TBUF_CACHE/benchmarks
 outputs=(--chart "$results/performance.svg")

@@ -1,4 +1,4 @@
-load("//tools/bazel:defs.bzl", "tbuf_binary")
+load("//tools/bazel:defs.bzl", "tbuf_binary", "tbuf_pytest")
 
 tbuf_binary(
     name = "frames",
@@ -12,4 +12,17 @@ tbuf_binary(
         "//benchmarks:race",
         "@tbuf_peers//:peers",
     ],
+)
+
+tbuf_pytest(
+    name = "frames_test",
+    src = "frames_test.py",
+    data = [
+        "frames_report.py",
+        ":frames",
+        "//:docs/frames.md",
+        "//benchmarks:report.py",
+    ],
+    python = "TBUF_TEST_ONNX_PYTHON",
+    tags = ["no_sanitizer"],
 )

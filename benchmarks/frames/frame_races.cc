@@ -17,7 +17,7 @@ namespace {
 using Buffer = std::shared_ptr<TensorBuffer>;
 
 constexpr int pad = 114;
-// These give the int8 table no pattern that would make it quicker to apply.
+// These are near ImageNet's. A scale that only takes 128 from each level would be quicker.
 constexpr float mean = 114.5F;
 constexpr float stddev = 57.6F;
 constexpr float int8_scale = 0.021F;

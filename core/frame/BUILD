@@ -2,13 +2,22 @@ load("//core:layers.bzl", "core_layer")
 load("//tools/bazel:defs.bzl", "tbuf_library")
 
 tbuf_library(
+    name = "byte_table",
+    srcs = ["simd/byte_table.cc"],
+    hdrs = ["simd/byte_table.h"],
+)
+
+tbuf_library(
     name = "kernels",
     srcs = ["simd/kernels.cc"],
     hdrs = ["simd/kernels.h"],
     # Highway's assertions, which an unoptimised build turns on, would need its library.
     local_defines = ["HWY_IS_DEBUG_BUILD=0"],
     textual_hdrs = ["simd/kernels.cc"] + glob(["simd/*.inc"]),
-    deps = ["//core/convert:arithmetic"],
+    deps = [
+        ":byte_table",
+        "//core/convert:arithmetic",
+    ],
 )
 
 # What needs no device: an output's table, and the work on memory that the host can reach.

@@ -114,6 +114,7 @@ void BatchBuilder::place_output(const Placement& to) {
   const TensorDesc& filled = batch_.output->filled();
   if (!batch_.to) batch_.to = Placement{filled, {}};
   batch_.to->desc = filled;
+  batch_.to->shares_last_byte = to.shares_last_byte && filled.get_shape() == to.desc.get_shape();
   const std::int64_t pieces = to.lies_apart() ? filled.get_shape()[0] : 1;
   batch_.to->pieces.assign(to.pieces.begin(), to.pieces.begin() + pieces);
 }

@@ -24,3 +24,10 @@ tbuf_library(
     visibility = ["//tests:__subpackages__"],
     deps = ["//:tbuf"],
 )
+
+tbuf_library(
+    name = "stack",
+    testonly = True,
+    hdrs = ["stack.h"],
+    visibility = ["//tests:__subpackages__"],
+)

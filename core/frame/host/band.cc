@@ -7,31 +7,17 @@
 #include "core/convert/simd/kernels.h"
 
 namespace tbuf::frame {
-namespace {
-
-using convert::cache_line;
-
-template <class T>
-void grow_for_lines(std::vector<T>& memory, std::size_t size) {
-  memory.resize(std::max(memory.size(), size + cache_line));
-}
-
-template <class T>
-T* first_line_of(std::vector<T>& memory) {
-  return memory.data() + -reinterpret_cast<std::uintptr_t>(memory.data()) % cache_line / sizeof(T);
-}
-
-}  // namespace
 
 void BandWriter::reserve(const BandSettings& settings, std::size_t scratch_size) {
+  using convert::cache_line;
   const std::size_t levels = static_cast<std::size_t>(settings.rows) * settings.work.width;
   plane_size_ = (levels + slack + cache_line - 1) / cache_line * cache_line;
-  grow_for_lines(levels_, 3 * plane_size_);
-  grow_for_lines(scratch_, scratch_size);
+  levels_.resize(std::max(levels_.size(), 3 * plane_size_));
+  scratch_.resize(std::max(scratch_.size(), scratch_size));
 }
 
 LevelRows BandWriter::levels_from(const BandSettings& settings, int row) {
-  std::uint8_t* first = first_line_of(levels_) + std::ptrdiff_t{row} * settings.work.width;
+  std::uint8_t* first = levels_.data() + std::ptrdiff_t{row} * settings.work.width;
   return {first, first + plane_size_, first + 2 * plane_size_};
 }
 
@@ -68,7 +54,7 @@ void BandWriter::make_picture_row(const BandSettings& settings, const HostItem& 
   const Kernels& kernels = settings.kernels;
   const int left = item.work.target.x;
   const int width = item.work.target.width;
-  const ComponentRows from = resizer.resize_row(item, y, first_line_of(scratch_));
+  const ComponentRows from = resizer.resize_row(item, y, scratch_.data());
   LevelRows rgb{to[0] + left, to[1] + left, to[2] + left};
   if (work.channels == 3 && work.order == TBUF_ORDER_BGR) std::swap(rgb[0], rgb[2]);
 
@@ -105,7 +91,7 @@ void BandWriter::store(const BandSettings& settings, std::byte* item, int first_
     convert::Place start = next_channel * first;
     start.to = first_row * work.row_stride + first / lanes * work.channel_stride + first % lanes;
     convert::place_step(step, start, box);
-    convert::execute(step, first_line_of(levels_), item, settings.tuning);
+    convert::execute(step, levels_.data(), item, settings.tuning);
   };
   const int together = lanes == 1 ? work.channels : lanes;
   for (int first = 0; first < work.channels; first += together) {

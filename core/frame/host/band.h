@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "core/convert/execute.h"
 #include "core/frame/host/resizer.h"
 #include "core/frame/output.h"
@@ -35,8 +33,8 @@ class BandWriter {
                         int y, const LevelRows& to);
   void store(const BandSettings& settings, std::byte* item, int first_row, int rows);
 
-  std::vector<std::int16_t> scratch_;
-  std::vector<std::uint8_t> levels_;
+  AlignedVector<std::int16_t> scratch_;
+  AlignedVector<std::uint8_t> levels_;
   std::size_t plane_size_ = 0;
 };
 

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "core/base/helper_threads.h"
+#include "core/base/text.h"
 #include "core/convert/simd/kernels.h"
 #include "core/frame/host/band.h"
 #include "core/frame/planes.h"
@@ -63,14 +64,6 @@ class BandSchedule {
   std::atomic<std::size_t> next_band_ = 0;
 };
 
-const Kernels* kernels_for(const convert::Tuning& tuning) {
-  if (tuning.kernels == nullptr) return nullptr;
-  for (const Kernels* kernels : compiled_kernels()) {
-    if (std::string_view(kernels->name) == tuning.kernels->name) return kernels;
-  }
-  return nullptr;
-}
-
 void execute_singly(const tbuf_preprocessing& work, const HostItem& item) {
   for (int y = 0; y < work.height; ++y) {
     for (int x = 0; x < work.width; ++x) {
@@ -95,6 +88,13 @@ std::size_t bytes_read(const tbuf_preprocessing& work, const tbuf_preprocessing_
 
 }  // namespace
 
+const Kernels& kernels_like(const convert::Kernels& conversion) {
+  for (const Kernels* kernels : compiled_kernels()) {
+    if (std::string_view(kernels->name) == conversion.name) return *kernels;
+  }
+  fail(ErrorCode::unsupported, "this build has no frame kernels for ", conversion.name);
+}
+
 void execute(const tbuf_preprocessing& work, const Output& output,
              std::span<const HostItem> items) {
   std::size_t read = 0;
@@ -104,13 +104,13 @@ void execute(const tbuf_preprocessing& work, const Output& output,
 
 void execute(const tbuf_preprocessing& work, const Output& output, std::span<const HostItem> items,
              const convert::Tuning& tuning) {
-  const Kernels* kernels = kernels_for(tuning);
-  if (kernels == nullptr) {
+  if (tuning.kernels == nullptr) {
     for (const HostItem& item : items) execute_singly(work, item);
     return;
   }
   const int rows = std::clamp(band_levels / (work.width * work.channels), 1, work.height);
-  const BandSettings settings{work, output, *kernels, {tuning.kernels, tuning.stream}, rows};
+  const BandSettings settings{
+      work, output, kernels_like(*tuning.kernels), {tuning.kernels, tuning.stream}, rows};
   const Spare<BandSchedule> schedule;
   schedule->prepare(settings, items, tuning.threads);
   if (tuning.threads == 1) return schedule->work();

@@ -9,6 +9,9 @@
 
 namespace tbuf::frame {
 
+/// The frame kernels for the same instruction set.
+const Kernels& kernels_like(const convert::Kernels& conversion);
+
 /// `work` was made from `output`, which has a table. Its own list of items is ignored.
 void execute(const tbuf_preprocessing& work, const Output& output, std::span<const HostItem> items);
 

@@ -178,17 +178,18 @@ void Resizer::blend_pairs(const ComponentGroup& group, const HostItem& item, int
   const std::ptrdiff_t upper = offset_of(rows.first(y));
   const std::ptrdiff_t lower = offset_of(rows.last(y));
   const int next = std::min(y + 1, shape_.to_height - 1);
-  PairRow row{.upper = plane + upper,
-              .lower = plane + lower,
-              .lower_weight = rows.weights(y).back(),
-              .upper_ahead = offset_of(rows.first(next)) - upper,
-              .lower_ahead = offset_of(rows.last(next)) - lower,
-              .starts = group.starts.data(),
-              .shuffles = group.shuffles.data(),
-              .weights = group.weights.data(),
-              .spacing = group.spacing,
-              .width = shape_.to_width};
-  for (int i = 0; i < group.count; ++i) row.to[i] = to + group.indices[i] * component_pitch();
+  const auto row_of = [&](int i) { return to + group.indices[i] * component_pitch(); };
+  const PairRow row{.upper = plane + upper,
+                    .lower = plane + lower,
+                    .lower_weight = rows.weights(y).back(),
+                    .upper_ahead = offset_of(rows.first(next)) - upper,
+                    .lower_ahead = offset_of(rows.last(next)) - lower,
+                    .starts = group.starts.data(),
+                    .shuffles = group.shuffles.data(),
+                    .weights = group.weights.data(),
+                    .spacing = group.spacing,
+                    .to = {row_of(0), row_of(1), row_of(2)},
+                    .width = shape_.to_width};
   group.pair_kernels[upper == lower ? 0 : 1](row);
 }
 

@@ -1,12 +1,17 @@
 #pragma once
 
 #include <array>
+#include <boost/align/aligned_allocator.hpp>
 #include <vector>
 
 #include "core/frame/host/tap_table.h"
 #include "core/frame/simd/kernels.h"
 
 namespace tbuf::frame {
+
+/// It begins on a cache line, so that no load of a vector from it straddles two.
+template <class T>
+using AlignedVector = std::vector<T, boost::alignment::aligned_allocator<T, 64>>;
 
 /// An item with pointers in place of its spans.
 struct HostItem {
@@ -49,13 +54,13 @@ class Resizer {
     convert::Component first;  // The one at the lowest offset.
     int count;
     int spacing;
-    std::array<int, 3> indices;  // Of the components, by ascending offset.
-    int row_size;                // In bytes.
+    std::array<int, 3> indices{};  // Of the components, by ascending offset.
+    int row_size;                  // In bytes.
 
     // The tables of a PairRow or of a ColumnTable.
     std::vector<std::int32_t> starts;
-    std::vector<std::uint8_t> shuffles;
-    std::vector<std::int16_t> weights;
+    AlignedVector<std::uint8_t> shuffles;
+    AlignedVector<std::int16_t> weights;
     int chunks;
     std::array<Kernels::PairKernel, 2> pair_kernels;  // For one row, and for two.
   };

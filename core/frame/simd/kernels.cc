@@ -53,15 +53,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tbuf::frame {
 
-ByteTable::ByteTable(const std::uint8_t* given) {
-  for (int level = 0; level < 256; ++level) {
-    results[level] = given[level];
-    differences[level] =
-        given[level] ^ (level % 128 < block_bytes ? 0 : given[level - block_bytes]);
-    flips_bits = flips_bits && given[level] == (level ^ given[0]);
-  }
-}
-
 std::span<const Kernels* const> compiled_kernels() {
 #if HWY_ARCH_X86_64
   static constexpr std::array all{

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <span>
 
+#include "core/frame/simd/byte_table.h"
 #include "tbuf/convert/frame_arithmetic.h"
 
 namespace tbuf::frame {
@@ -58,17 +59,6 @@ struct ColumnTable {
 
 using ComponentRows = std::array<const std::int16_t*, 3>;
 using LevelRows = std::array<std::uint8_t*, 3>;
-
-/// A table of 256 bytes, and the form of it that the instruction set prefers.
-struct ByteTable {
-  explicit ByteTable(const std::uint8_t* given);
-
-  std::array<std::uint8_t, 256> results;
-  /// Each block of `results` xor the one before it in the same half.
-  std::array<std::uint8_t, 256> differences;
-  /// Whether each result is its level xor the first result, as when an int8 is a level less 128.
-  bool flips_bits = true;
-};
 
 struct Kernels {
   const char* name;

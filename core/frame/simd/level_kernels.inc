@@ -51,46 +51,90 @@ void yuv_levels(const ComponentRows& from, const convert::YuvFactors& given, int
   }
 }
 
+template <class Replace>
+HWY_INLINE void replace_each(std::uint8_t* levels, std::size_t count, Replace replace) {
+  for (std::size_t at = 0; at < count; at += vector_bytes) {
+    hn::StoreU(replace(hn::LoadU(bytes, levels + at)), bytes, levels + at);
+  }
+}
+
+struct FlipBits {
+  HWY_INLINE Bytes operator()(Bytes levels) const { return hn::Xor(levels, flipped); }
+
+  Bytes flipped;
+};
+
 #if HWY_ARCH_ARM_A64
 
-HWY_INLINE Bytes results_of(const ByteTable& table, Bytes levels) {
-  uint8x16_t index = levels.raw;
-  uint8x16_t found = vqtbl4q_u8(vld1q_u8_x4(table.results.data()), index);
-  UNROLLED for (int quarter = 1; quarter < 4; ++quarter) {
-    index = vsubq_u8(index, vdupq_n_u8(64));
-    found = vqtbx4q_u8(found, vld1q_u8_x4(table.results.data() + 64 * quarter), index);
+/// Arm's shuffles take 64 bytes each, so any table is quick.
+struct LookUpAny {
+  HWY_INLINE Bytes operator()(Bytes levels) const {
+    uint8x16_t index = levels.raw;
+    uint8x16_t found = vqtbl4q_u8(quarters[0], index);
+    UNROLLED for (int quarter = 1; quarter < 4; ++quarter) {
+      index = vsubq_u8(index, vdupq_n_u8(64));
+      found = vqtbx4q_u8(found, quarters[quarter], index);
+    }
+    return Bytes(found);
   }
-  return Bytes(found);
+
+  uint8x16x4_t quarters[4];
+};
+
+void apply_table(const ByteTable& table, std::uint8_t* levels, std::size_t count) {
+  LookUpAny any;
+  for (int i = 0; i < 4; ++i) any.quarters[i] = vld1q_u8_x4(table.results.data() + 64 * i);
+  replace_each(levels, count, any);
 }
 
 #else
 
-// A shuffle takes an index's low four bits, and gives 0 once the index is negative. So a level picks
-// up the differences of every block up to its own, and they cancel to that block's result.
-HWY_INLINE Bytes results_of(const ByteTable& table, Bytes levels) {
-  Bytes index = hn::And(levels, hn::Set(bytes, 127));
-  Bytes halves[2] = {hn::Zero(bytes), hn::Zero(bytes)};
-  UNROLLED for (int block = 0; block < 128; block += block_bytes) {
-    UNROLLED for (int half = 0; half < 2; ++half) {
-      const Bytes differences = hn::LoadDup128(bytes, &table.differences[128 * half + block]);
-      halves[half] = hn::Xor(halves[half], hn::TableLookupBytesOr0(differences, index));
+/// x86's shuffle takes an index's low four bits, and gives 0 if the index is negative.
+HWY_INLINE Bytes shuffle(const std::uint8_t* block, Bytes index) {
+  return hn::TableLookupBytesOr0(hn::LoadDup128(bytes, block), index);
+}
+
+/// A level picks up the differences of every block up to its own, which cancel to its result.
+struct LookUpAny {
+  HWY_INLINE Bytes operator()(Bytes levels) const {
+    Bytes index = hn::And(levels, hn::Set(bytes, 127));
+    Bytes halves[2] = {hn::Zero(bytes), hn::Zero(bytes)};
+    UNROLLED for (int block = 0; block < 128; block += block_bytes) {
+      halves[0] = hn::Xor(halves[0], shuffle(differences + block, index));
+      halves[1] = hn::Xor(halves[1], shuffle(differences + 128 + block, index));
+      index = hn::Sub(index, hn::Set(bytes, block_bytes));
     }
-    index = hn::Sub(index, hn::Set(bytes, block_bytes));
+    return hn::IfThenElse(hn::TestBit(levels, hn::Set(bytes, 128)), halves[1], halves[0]);
   }
-  return hn::IfThenElse(hn::TestBit(levels, hn::Set(bytes, 128)), halves[1], halves[0]);
+
+  const std::uint8_t* differences;
+};
+
+struct LookUpLine {
+  HWY_INLINE Bytes operator()(Bytes levels) const {
+    static constexpr ByteTable::Block bits{1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
+    const Bytes step =
+        hn::Min(hn::SaturatedSub(levels, hn::Set(bytes, line.lowest)), hn::Set(bytes, line.span));
+    const Bytes block = hn::ShiftRight<4>(step);
+    const Bytes carries = hn::Or(shuffle(line.carries[0].data(), step),
+                                 shuffle(line.carries[1].data(), hn::Xor(step, hn::Set(bytes, 128))));
+    const Bytes carry = hn::Min(hn::And(carries, shuffle(bits.data(), block)), hn::Set(bytes, 1));
+    const Bytes fine = shuffle(line.fine.data(), hn::And(step, hn::Set(bytes, 15)));
+    return hn::Add(hn::Add(shuffle(line.coarse.data(), block), fine), carry);
+  }
+
+  ByteTable::Line line;  // The copy stays in registers, although the stores might alias anything.
+};
+
+void apply_table(const ByteTable& table, std::uint8_t* levels, std::size_t count) {
+  table.form == ByteTable::Form::line
+      ? replace_each(levels, count, LookUpLine{table.line})
+      : replace_each(levels, count, LookUpAny{table.differences.data()});
 }
 
 #endif
 
 void look_up(const ByteTable& table, std::uint8_t* levels, std::size_t count) {
-  if (table.flips_bits) {
-    const Bytes flipped = hn::Set(bytes, table.results[0]);
-    for (std::size_t at = 0; at < count && table.results[0] != 0; at += vector_bytes) {
-      hn::StoreU(hn::Xor(hn::LoadU(bytes, levels + at), flipped), bytes, levels + at);
-    }
-    return;
-  }
-  for (std::size_t at = 0; at < count; at += vector_bytes) {
-    hn::StoreU(results_of(table, hn::LoadU(bytes, levels + at)), bytes, levels + at);
-  }
+  if (table.form != ByteTable::Form::flipped_bits) return apply_table(table, levels, count);
+  if (table.results[0] != 0) replace_each(levels, count, FlipBits{hn::Set(bytes, table.results[0])});
 }

@@ -77,11 +77,13 @@ void blend_pairs(const PairRow& given) {
     Ints sums[2][components];
     UNROLLED for (auto& sum : sums) {
       Shorts taps[components];
-      prefetch(row.upper + row.starts[0], row.upper_ahead);
+      // One prefetch serves both vectors if their windows together fit in a cache line.
+      const bool prefetches = &sum == &sums[0] || windows * blocks > 2;
+      if (prefetches) prefetch(row.upper + row.starts[0], row.upper_ahead);
       gather_taps<components, windows>(row.upper, row.starts, row.shuffles, spacing, taps);
       if constexpr (two_rows) {
         Shorts below[components];
-        prefetch(row.lower + row.starts[0], row.lower_ahead);
+        if (prefetches) prefetch(row.lower + row.starts[0], row.lower_ahead);
         gather_taps<components, windows>(row.lower, row.starts, row.shuffles, spacing, below);
         // As the two weights add up to one, a single product gives the rounded blend exactly.
         UNROLLED for (int c = 0; c < components; ++c) {

@@ -33,6 +33,7 @@ tbuf_test(
     deps = [
         "//:tbuf",
         "//tests/support:allocations",
+        "//tests/support:stack",
     ],
 )
 

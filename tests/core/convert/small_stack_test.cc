@@ -1,7 +1,5 @@
 // Conversions and jobs on a thread with a 64 KiB stack.
 #include <gtest/gtest.h>
-#include <pthread.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <tbuf/tbuf.h>
 #include <unistd.h>
@@ -10,37 +8,10 @@
 #include <thread>
 
 #include "tests/support/allocations.h"
+#include "tests/support/stack.h"
 
 namespace tbuf {
 namespace {
-
-/// Runs `body` on a thread, and returns how far down its stack it wrote. The stack is large and
-/// painted, since the C library of some systems refuses a thread with only 64 KiB.
-std::size_t stack_used_by(std::function<void()> body) {
-  constexpr std::size_t size = 1 << 20;
-  constexpr unsigned char paint = 0xA5;
-  auto* stack = static_cast<unsigned char*>(
-      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-  std::fill_n(stack, size, paint);
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstack(&attributes, stack, size);
-  const auto start = [](void* call) -> void* {
-    (*static_cast<std::function<void()>*>(call))();
-    return nullptr;
-  };
-  pthread_t thread;
-  EXPECT_EQ(pthread_create(&thread, &attributes, start, &body), 0);
-  pthread_join(thread, nullptr);
-  pthread_attr_destroy(&attributes);
-  const std::size_t untouched =
-      std::find_if(stack, stack + size, [](auto byte) { return byte != paint; }) - stack;
-  munmap(stack, size);
-  return size - untouched;
-}
-
-// The rest of the 64 KiB is for the caller's own frames.
-constexpr std::size_t allowed = 48 << 10;
 
 TensorDesc image(DType dtype, bool is_planar, std::int64_t channels) {
   return is_planar ? TensorDesc("planes", {2, channels, 9, 70}, dtype).with_layout("NCHW")
@@ -70,7 +41,7 @@ void copy_every_way(const Device& device) {
 
 TEST(SmallStack, HoldsEveryConversion) {
   for (const char* uri : {"cpu", "sim"}) {
-    EXPECT_LE(stack_used_by([&] { copy_every_way(Device::open(uri)); }), allowed) << uri;
+    EXPECT_LE(stack_used_by([&] { copy_every_way(Device::open(uri)); }), stack_allowed) << uri;
   }
 }
 
@@ -86,7 +57,7 @@ TEST(SmallStack, HoldsAJobWhoseCopyUsesThreads) {
     runner->run(runner->get_inputs(), runner->get_outputs());
     EXPECT_EQ(runner->get_outputs()[0]->read<FloatBits<DType::float16>>()[12345].bits, 0x4000);
   };
-  EXPECT_LE(stack_used_by(run_job), allowed);
+  EXPECT_LE(stack_used_by(run_job), stack_allowed);
 }
 
 TEST(Workspaces, ServeNewThreadsAndAForkedChildWithNoAllocation) {

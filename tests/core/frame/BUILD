@@ -1,4 +1,4 @@
-load("//tools/bazel:defs.bzl", "tbuf_library", "tbuf_test")
+load("//tools/bazel:defs.bzl", "tbuf_binary", "tbuf_library", "tbuf_pytest", "tbuf_test")
 
 # The program that uses it links the library, or just the part that describes tensors.
 tbuf_library(
@@ -69,4 +69,44 @@ tbuf_test(
         "//tests/support:refusal",
         "//tests/support:values",
     ],
+)
+
+tbuf_test(
+    name = "resources_test",
+    srcs = ["resources_test.cc"],
+    plugins = ["//backends/phys:libtbuf_backend_phys.so"],
+    # A sanitizer's frames are far larger.
+    tags = ["no_sanitizer"],
+    deps = [
+        "//:tbuf",
+        "//tests/doubles/phys",
+        "//tests/support:allocations",
+        "//tests/support:stack",
+        "//tests/support:values",
+    ],
+)
+
+tbuf_binary(
+    name = "libresize_bridge.so",
+    testonly = True,
+    srcs = ["resize_bridge.cc"],
+    linkopts = ["-lopencv_imgproc"],
+    linkshared = True,
+    deps = [
+        "//:tbuf",
+        "@tbuf_peers//:peers",
+    ],
+)
+
+tbuf_pytest(
+    name = "peers_test",
+    src = "peers_test.py",
+    data = [
+        "draw_fits.py",
+        "resize_bridge.py",
+        ":libresize_bridge.so",
+        "//:docs/fits.png",
+    ],
+    python = "TBUF_TEST_ONNX_PYTHON",
+    tags = ["no_sanitizer"],
 )

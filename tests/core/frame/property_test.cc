@@ -1,7 +1,10 @@
 // Every instruction set that this processor has gives the definition's bits, between guard pages.
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <list>
+#include <numeric>
+#include <set>
 
 #include "core/convert/simd/kernels.h"
 #include "core/frame/host/execute.h"
@@ -64,16 +67,30 @@ Case enlarged(unsigned seed, std::int64_t width, std::int64_t height) {
   return call;
 }
 
-TEST(FrameKernels, EachInstructionSetOfTheCopyHasThem) {
-  std::string names;
-  for (const frame::Kernels* kernels : frame::compiled_kernels()) names += kernels->name;
-  for (const convert::Kernels* kernels : convert::usable_kernels()) {
-    EXPECT_NE(names.find(kernels->name), names.npos) << kernels->name;
-  }
-}
-
 TEST(FrameKernels, GiveTheDefinitionsBits) {
   for (unsigned seed = 0; seed < 1800 && !HasFailure(); ++seed) check(Case(seed), 1);
+}
+
+TEST(FrameKernels, ApplyEveryFormOfByteTable) {
+  std::set<frame::ByteTable::Form> forms;
+  for (int seed = 0; seed < 400; ++seed) {
+    // Lines that rise and fall, shallow and steep, some of which saturate. One in five is bent.
+    Bytes results(256);
+    for (int level = 0; level < 256; ++level) {
+      const double line = (level - seed % 256) * (seed % 61 - 30) / 17.0 + (seed * 7) % 256;
+      results[level] = seed < 2 ? level ^ 128 * seed : std::clamp<long>(std::lround(line), 0, 255);
+    }
+    if (seed % 5 == 4) results[seed % 256] += 2;
+    const frame::ByteTable table(results.data());
+    forms.insert(table.form);
+    for (const convert::Kernels* usable : convert::usable_kernels()) {
+      Bytes levels(256);
+      std::iota(levels.begin(), levels.end(), 0);
+      frame::kernels_like(*usable).look_up(table, levels.data(), levels.size());
+      ASSERT_EQ(levels, results) << usable->name << ", seed " << seed;
+    }
+  }
+  EXPECT_EQ(forms.size(), 3);
 }
 
 TEST(FrameKernels, GiveThemForOutputsOfAnyShape) {
