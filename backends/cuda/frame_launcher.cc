@@ -9,6 +9,7 @@
 #include "backends/cuda/kernels/frame_arguments.h"
 
 extern "C" const unsigned long long frame_kernels_fatbin[];
+#include "tbuf/convert/frame_arithmetic.h"
 
 namespace tbuf::cuda {
 namespace {
@@ -110,7 +111,8 @@ bool FrameLauncher::preprocess(const tbuf_preprocessing& work, StreamState& stre
     arguments.item_table = stream.tables.reserve(size);
     launcher_.put(arguments.item_table, table.data(), size, stream.handle);
   }
-  launch(taps <= 2 ? pairs_ : windows_, blocks, &arguments, stream.handle);
+  const bool clips = convert::clips_rows(work.filter, work.antialias != 0);
+  launch(taps <= 2 && !clips ? pairs_ : windows_, blocks, &arguments, stream.handle);
   return true;
 }
 

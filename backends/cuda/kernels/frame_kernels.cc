@@ -4,6 +4,7 @@
 // 2. Each thread resizes a few pixels of one column, so a warp reads neighbouring source bytes.
 // 3. The threads store the elements in the output's own order, so a warp writes neighbouring ones.
 #include <algorithm>
+#include <type_traits>
 
 #include "backends/cuda/kernels/frame_arguments.h"
 #include "tbuf/convert/frame_arithmetic.h"
@@ -97,7 +98,8 @@ struct TileMemory {
   std::uint32_t levels[frame_tile_side][frame_tile_side];  // Each is packed as the padding is.
 };
 
-/// One block's work. `Taps` is `StoredTaps`, or `TapPair` if no pixel has more than two each way.
+/// One block's work. `Taps` is `StoredTaps`, or `TapPair` if no pixel has more than two each way
+/// and the filter does not clip.
 template <class Taps>
 class FrameTile {
  public:
@@ -133,6 +135,8 @@ class FrameTile {
     if (column >= width_) return;
     const tbuf_pixel_format format = item_.format;
     const tbuf_color_space color = item_.color;
+    const bool clips = std::is_same_v<Taps, StoredTaps> &&
+                       convert::clips_rows(arguments_.filter, arguments_.antialias);
     const ComponentBytes bytes[] = {memory_.components[0], memory_.components[1],
                                     memory_.components[2]};
     each_row(thread, [&](unsigned row) {
@@ -143,7 +147,7 @@ class FrameTile {
       const Taps across(memory_.columns.at(arguments_.across.tile_bits, column));
       const Taps down(memory_.rows.at(arguments_.down.tile_bits, row));
       const auto resized = [&](const ComponentBytes& component) {
-        return convert::resize_component(across, down, [&](int x, int y) {
+        return convert::resize_component(across, down, clips, [&](int x, int y) {
           return component.sample(pixel_of(across, x), pixel_of(down, y));
         });
       };

@@ -30,8 +30,9 @@ void BandWriter::write(const BandSettings& settings, const HostItem& item, const
   const int top = std::clamp(target.y - first_row, 0, rows);
   const int bottom = std::clamp(target.y + target.height - first_row, 0, rows);
   for (int row = top; row < bottom; ++row) {
-    make_picture_row(settings, item, resizer, first_row + row - target.y,
-                     levels_from(settings, row));
+    const int y = first_row + row - target.y;
+    make_levels(settings, item, resizer.resize_row(item, y, row > top, scratch_.data()),
+                levels_from(settings, row));
   }
   const std::size_t width = work.width;
   const std::span<const ByteTable> tables = settings.output.byte_tables();
@@ -48,13 +49,12 @@ void BandWriter::write(const BandSettings& settings, const HostItem& item, const
   store(settings, item.to, first_row, rows);
 }
 
-void BandWriter::make_picture_row(const BandSettings& settings, const HostItem& item,
-                                  const Resizer& resizer, int y, const LevelRows& to) {
+void BandWriter::make_levels(const BandSettings& settings, const HostItem& item,
+                             const ComponentRows& from, const LevelRows& to) {
   const tbuf_preprocessing& work = settings.work;
   const Kernels& kernels = settings.kernels;
   const int left = item.work.target.x;
   const int width = item.work.target.width;
-  const ComponentRows from = resizer.resize_row(item, y, scratch_.data());
   LevelRows rgb{to[0] + left, to[1] + left, to[2] + left};
   if (work.channels == 3 && work.order == TBUF_ORDER_BGR) std::swap(rgb[0], rgb[2]);
 

@@ -29,8 +29,9 @@ class BandWriter {
  private:
   /// The planes of levels, from a band's row on.
   LevelRows levels_from(const BandSettings& settings, int row);
-  void make_picture_row(const BandSettings& settings, const HostItem& item, const Resizer& resizer,
-                        int y, const LevelRows& to);
+  /// Makes a row of levels, with the padding at its sides.
+  static void make_levels(const BandSettings& settings, const HostItem& item,
+                          const ComponentRows& from, const LevelRows& to);
   void store(const BandSettings& settings, std::byte* item, int first_row, int rows);
 
   AlignedVector<std::int16_t> scratch_;

@@ -39,7 +39,7 @@ void Resizer::prepare(const Shape& shape) {
     rows_[0].fill(shape.filter, shape.antialias, shape.y, shape.from_height, shape.to_height);
     group_components();
     const std::span groups(groups_.data(), group_count_);
-    uses_pairs_ = std::max(columns_[0].most_taps(), rows_[0].most_taps()) <= 2 &&
+    uses_pairs_ = !clips_rows() && std::max(columns_[0].most_taps(), rows_[0].most_taps()) <= 2 &&
                   groups.front().row_size >= block_bytes && groups.back().row_size >= block_bytes;
     if (!uses_pairs_ && groups.back().first.x_shift != 0) columns_[1].fill_halved(columns_[0]);
     if (!uses_pairs_ && groups.back().first.y_shift != 0) rows_[1].fill_halved(rows_[0]);
@@ -153,15 +153,25 @@ std::size_t Resizer::source_pitch() const {
 }
 
 // It holds the three results. Two passes add a blended row of up to four values a pixel, and the
-// four rows that it is dealt out to.
+// four rows that it is dealt out to. Clipping adds a ring of resized source rows for each
+// component.
 std::size_t Resizer::scratch_size() const {
-  return 3 * component_pitch() + (uses_pairs_ ? 0 : 8 * source_pitch());
+  const std::size_t slots = clips_rows() ? rows_[0].most_taps() : 0;
+  return 3 * (1 + slots) * component_pitch() + (uses_pairs_ ? 0 : 8 * source_pitch());
 }
 
-ComponentRows Resizer::resize_row(const HostItem& item, int y, std::int16_t* scratch) const {
+ComponentRows Resizer::resize_row(const HostItem& item, int y, bool continues,
+                                  std::int16_t* scratch) const {
   for (const ComponentGroup& group : std::span(groups_.data(), group_count_)) {
-    uses_pairs_ ? blend_pairs(group, item, y, scratch)
-                : blend_in_two_passes(group, item, y, scratch);
+    if (uses_pairs_) {
+      blend_pairs(group, item, y, scratch);
+    } else if (clips_rows()) {
+      blend_clipped_rows(group, item, y, continues, scratch);
+    } else {
+      const TapTable& rows = rows_[group.first.y_shift];
+      blend_in_two_passes(group, item, rows.first(y), rows.weights(y), scratch, scratch,
+                          component_pitch());
+    }
   }
   const std::size_t pitch = shape_.components == 1 ? 0 : component_pitch();
   return {scratch, scratch + pitch, scratch + 2 * pitch};
@@ -193,17 +203,17 @@ void Resizer::blend_pairs(const ComponentGroup& group, const HostItem& item, int
   group.pair_kernels[upper == lower ? 0 : 1](row);
 }
 
-void Resizer::blend_in_two_passes(const ComponentGroup& group, const HostItem& item, int y,
-                                  std::int16_t* to) const {
+void Resizer::blend_in_two_passes(const ComponentGroup& group, const HostItem& item, int first,
+                                  std::span<const std::int16_t> weights, std::int16_t* scratch,
+                                  std::int16_t* to, std::size_t pitch) const {
   const Kernels& kernels = *shape_.kernels;
   const convert::Component& at = group.first;
-  const TapTable& rows = rows_[at.y_shift];
-  std::int16_t* const blended = to + 3 * component_pitch();
+  std::int16_t* const blended = scratch + 3 * component_pitch();
   std::int16_t* const dealt = at.step == 1 ? blended : blended + 4 * source_pitch();
-  // The chroma of packed YUV finds its plane already blended.
-  if (&group == groups_.data() || at.plane != 0) {
-    const std::size_t pitch = item.work.pitches[at.plane];
-    kernels.blend_rows(item.planes[at.plane] + rows.first(y) * pitch, pitch, rows.weights(y),
+  // The chroma of packed YUV finds its row already blended, unless the luma went through several.
+  if (&group == groups_.data() || at.plane != 0 || clips_rows()) {
+    const std::size_t plane_pitch = item.work.pitches[at.plane];
+    kernels.blend_rows(item.planes[at.plane] + first * plane_pitch, plane_pitch, weights,
                        group.row_size, blended);
   }
   if (at.step > 1) {
@@ -212,7 +222,27 @@ void Resizer::blend_in_two_passes(const ComponentGroup& group, const HostItem& i
   const ColumnTable table{group.starts.data(), group.weights.data(), group.chunks};
   for (int i = 0; i < group.count; ++i) {
     kernels.blend_columns(dealt + (at.offset + i * group.spacing) * source_pitch(), table,
-                          shape_.to_width, to + group.indices[i] * component_pitch());
+                          shape_.to_width, to + group.indices[i] * pitch);
+  }
+}
+
+// Each source row is resized alone into the ring, where the next output row finds it again.
+void Resizer::blend_clipped_rows(const ComponentGroup& group, const HostItem& item, int y,
+                                 bool continues, std::int16_t* scratch) const {
+  static constexpr std::array<std::int16_t, 1> whole{1 << convert::weight_bits};
+  const TapTable& rows = rows_[group.first.y_shift];
+  const int slots = rows_[0].most_taps();
+  const std::size_t pitch = component_pitch();
+  std::int16_t* const rings = scratch + 3 * pitch + 8 * source_pitch();
+  for (int row = rows.first(y); row <= rows.last(y); ++row) {
+    if (continues && row >= rows.first(y - 1) && row <= rows.last(y - 1)) continue;
+    blend_in_two_passes(group, item, row, whole, scratch, rings + row % slots * pitch,
+                        slots * pitch);
+  }
+  for (const int index : std::span(group.indices.data(), group.count)) {
+    shape_.kernels->blend_clipped(rings + index * pitch * slots, pitch, slots,
+                                  rows.first(y) % slots, rows.weights(y), shape_.to_width,
+                                  scratch + index * pitch);
   }
 }
 

@@ -46,7 +46,9 @@ class Resizer {
   std::size_t scratch_size() const;
 
   /// Returns row `y` of the target, which lies in `scratch`. The item has the prepared shape.
-  ComponentRows resize_row(const HostItem& item, int y, std::int16_t* scratch) const;
+  /// `continues` says that the last use of `scratch` was for this item's row `y - 1`.
+  ComponentRows resize_row(const HostItem& item, int y, bool continues,
+                           std::int16_t* scratch) const;
 
  private:
   /// Components that lie at even distances in one plane, and are sampled alike.
@@ -75,8 +77,13 @@ class Resizer {
 
   void blend_pairs(const ComponentGroup& group, const HostItem& item, int y,
                    std::int16_t* to) const;
-  void blend_in_two_passes(const ComponentGroup& group, const HostItem& item, int y,
-                           std::int16_t* to) const;
+  /// Blends source rows from `first`, and then the columns. `to` has rows `pitch` apart.
+  void blend_in_two_passes(const ComponentGroup& group, const HostItem& item, int first,
+                           std::span<const std::int16_t> weights, std::int16_t* scratch,
+                           std::int16_t* to, std::size_t pitch) const;
+  void blend_clipped_rows(const ComponentGroup& group, const HostItem& item, int y, bool continues,
+                          std::int16_t* scratch) const;
+  bool clips_rows() const { return convert::clips_rows(shape_.filter, shape_.antialias); }
 
   Shape shape_;
   // Each is for pixels, and then for the chroma samples that pairs of them share.

@@ -38,6 +38,7 @@ constexpr Kernels kernels{
     .blend_rows = blend_rows,
     .deinterleave = deinterleave,
     .blend_columns = blend_columns,
+    .blend_clipped = blend_clipped,
     .round_levels = round_levels,
     .luma_levels = luma_levels,
     .yuv_levels = yuv_levels,

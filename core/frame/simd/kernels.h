@@ -77,6 +77,11 @@ struct Kernels {
   void (*blend_columns)(const std::int16_t* from, const ColumnTable& table, int width,
                         std::int16_t* to);
 
+  /// Clips rows of components to the range of levels, and blends them. The rows lie `pitch`
+  /// elements apart in a ring of `slots`, and the first is in `slot`.
+  void (*blend_clipped)(const std::int16_t* ring, std::size_t pitch, int slots, int slot,
+                        std::span<const std::int16_t> weights, int width, std::int16_t* to);
+
   /// Rounds one component.
   void (*round_levels)(const std::int16_t* from, int width, std::uint8_t* to);
   /// The level of the sum of `scaled(component - black, factor)`.

@@ -207,3 +207,20 @@ void blend_columns(const std::int16_t* from, const ColumnTable& given, int width
     hn::StoreU(narrow<convert::weight_bits>(sums[0], sums[1]), shorts, to + x);
   }
 }
+
+void blend_clipped(const std::int16_t* ring, std::size_t pitch, int slots, int slot,
+                   std::span<const std::int16_t> weights, int width, std::int16_t* to) {
+  const Shorts zero = hn::Zero(shorts);
+  const Shorts white = splat(255 << convert::fraction_bits);
+  for (int x = 0; x < width; x += short_lanes) {
+    Ints sums[2] = {hn::Zero(ints), hn::Zero(ints)};
+    int next = slot;
+    for (const std::int16_t weight : weights) {
+      const Shorts row = hn::Clamp(hn::LoadU(shorts, ring + next * pitch + x), zero, white);
+      sums[0] = hn::Add(sums[0], multiply_pairs(hn::InterleaveLower(shorts, row, zero), splat(weight)));
+      sums[1] = hn::Add(sums[1], multiply_pairs(hn::InterleaveUpper(shorts, row, zero), splat(weight)));
+      if (++next == slots) next = 0;
+    }
+    hn::StoreU(narrow<convert::weight_bits>(sums[0], sums[1]), shorts, to + x);
+  }
+}

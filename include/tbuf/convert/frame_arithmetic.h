@@ -2,8 +2,8 @@
 // implementation gives these bits. docs/frames.md has the rules in words.
 //
 // A pixel has up to three components: Y, U and V, or R, G and B, or one grey. Pixels that share a
-// chroma sample each have its value. Each component is resized down the columns, and then along the
-// rows. Only then does the colour become a level from 0 to 255 in each of the output's channels,
+// chroma sample each have its value. Each component is resized in two passes, one along each axis.
+// Only then does the colour become a level from 0 to 255 in each of the output's channels,
 // and a table turns that level into an element. All of it is in integers, and every factor fits in
 // 16 bits.
 #pragma once
@@ -145,22 +145,40 @@ class Taps {
   std::int64_t total_ = 0;
 };
 
-/// One component of one output pixel, with `fraction_bits`. It fits in 16 bits, as does each
-/// column's blend. `sample(x, y)` gives the source's byte. `columns` and `rows` are `Taps`, or
-/// anything with the same three members, such as a cursor into a table of them.
-template <class Columns, class Rows, class Sample>
-TBUF_PORTABLE int resize_component(Columns columns, const Rows& rows, Sample sample) {
-  constexpr int dropped = weight_bits - fraction_bits;
+/// Pillow resizes along the rows first, and clips what that gives. Only its cubic overshoots, so
+/// only that filter has to do the same.
+TBUF_PORTABLE constexpr bool clips_rows(tbuf_filter filter, bool antialias) {
+  return filter == TBUF_FILTER_BICUBIC && antialias;
+}
+
+/// The sum of `value(pixel)` times its weight, over the taps.
+template <class AnyTaps, class Value>
+TBUF_PORTABLE int weighted_sum(AnyTaps taps, Value value) {
   int sum = 0;
-  for (int x = 0; x < columns.count(); ++x) {
-    Rows down = rows;
-    int column = 1 << (dropped - 1);
-    for (int y = 0; y < rows.count(); ++y) {
-      column += down.next_weight() * sample(columns.first() + x, rows.first() + y);
-    }
-    sum += columns.next_weight() * (column >> dropped);
-  }
-  return sum >> weight_bits;
+  for (int tap = 0; tap < taps.count(); ++tap)
+    sum += taps.next_weight() * value(taps.first() + tap);
+  return sum;
+}
+
+/// One component of one output pixel, with `fraction_bits`. It fits in 16 bits, as does each result
+/// of the first pass. `clips` is `clips_rows(...)`, and `sample(x, y)` gives the source's byte.
+/// `columns` and `rows` are `Taps`, or anything with the same three members, such as a cursor into
+/// a table of them.
+template <class Columns, class Rows, class Sample>
+TBUF_PORTABLE int resize_component(const Columns& columns, const Rows& rows, bool clips,
+                                   Sample sample) {
+  constexpr int dropped = weight_bits - fraction_bits;
+  constexpr int white = 255 << fraction_bits;
+  const auto blend_column = [&](int x) {
+    return (weighted_sum(rows, [&](int y) { return sample(x, y); }) + (1 << (dropped - 1))) >>
+           dropped;
+  };
+  const auto blend_row = [&](int y) {
+    const int value = weighted_sum(columns, [&](int x) { return sample(x, y); }) >> dropped;
+    return value < 0 ? 0 : value > white ? white : value;
+  };
+  return (clips ? weighted_sum(rows, blend_row) : weighted_sum(columns, blend_column)) >>
+         weight_bits;
 }
 
 // ---- Colour ----
@@ -248,10 +266,11 @@ TBUF_PORTABLE Pixel levels_at(const tbuf_preprocessing& work, const tbuf_preproc
   }
   const Taps columns(work.filter, work.antialias != 0, from.width, to.width, x - to.x);
   const Taps rows(work.filter, work.antialias != 0, from.height, to.height, y - to.y);
+  const bool clips = clips_rows(work.filter, work.antialias != 0);
   Pixel components{};
   for (int index = 0; index < components_needed(item.format, work.channels); ++index) {
     const Component at = component_of(item.format, index);
-    components.values[index] = resize_component(columns, rows, [&](int column, int row) {
+    components.values[index] = resize_component(columns, rows, clips, [&](int column, int row) {
       const std::uint8_t* bytes =
           planes[at.plane] + ((from.y + row) >> at.y_shift) * item.pitches[at.plane];
       return bytes[((from.x + column) >> at.x_shift) * at.step + at.offset];

@@ -43,11 +43,14 @@ def test_noise_is_within_a_level_of_opencv(source: Size, size: Size, filter: str
     assert difference(ours, BRIDGE.opencv(picture, size, filter)) <= 1
 
 
+@pytest.mark.parametrize("filter", ["bilinear", "bicubic"])
 @pytest.mark.parametrize(("source", "size"), SIZES, ids=str)
-def test_antialiased_noise_is_within_a_level_of_pillow(source: Size, size: Size) -> None:
+def test_antialiased_noise_is_within_a_level_of_pillow(
+    source: Size, size: Size, filter: str
+) -> None:
     picture = noise(source)
-    ours = BRIDGE.tensorbuf(picture, size, antialias=True)
-    assert difference(ours, pillow(picture, size, "bilinear")) <= 1
+    ours = BRIDGE.tensorbuf(picture, size, filter, antialias=True)
+    assert difference(ours, pillow(picture, size, filter)) <= 1
 
 
 @pytest.mark.parametrize("size", [(224, 224), (256, 300), (97, 61), (700, 811)], ids=str)

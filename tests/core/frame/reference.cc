@@ -118,10 +118,14 @@ std::vector<double> reference_levels(const Case& call, const Crop& crop) {
     for (int y = 0; y < target.height; ++y) {
       Triple sum{};
       for (const auto& [row, down] : weights_of(call.options, source.height, target.height, y)) {
+        Triple along{};
         for (const auto& [column, across] : columns) {
           const Triple pixel =
               pixel_of(picture, crop.area.x + source.x + column, crop.area.y + source.y + row);
-          for (int c = 0; c < 3; ++c) sum[c] += down * across * pixel[c];
+          for (int c = 0; c < 3; ++c) along[c] += across * pixel[c];
+        }
+        for (int c = 0; c < 3; ++c) {
+          sum[c] += down * (call.options.antialias ? std::clamp(along[c], 0.0, 255.0) : along[c]);
         }
       }
       const std::array colour = colour_of(picture, sum);
