@@ -12,7 +12,8 @@ need_bench_tools
 bench_frames() {
   bazel build //benchmarks/frames
   echo "Measuring frames, for about half a minute." >&2
-  "$TBUF_TEST_ONNX_PYTHON" -B -m benchmarks.frames.frames_report bazel-bin/benchmarks/frames/frames "$@"
+  PYTHONPATH=benchmarks "$TBUF_TEST_ONNX_PYTHON" -B benchmarks/frames/frames_report.py \
+    bazel-bin/benchmarks/frames/frames "$@"
 }
 
 if [[ ${1:-} == --frames ]]; then

@@ -23,6 +23,7 @@ tbuf_pytest(
         "//:docs/frames.md",
         "//benchmarks:report.py",
     ],
+    env = {"PYTHONPATH": "benchmarks"},
     python = "TBUF_TEST_ONNX_PYTHON",
     tags = ["no_sanitizer"],
 )

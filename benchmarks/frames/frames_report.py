@@ -1,4 +1,7 @@
-"""Runs the frame benchmarks and Pillow in turns, and prints the speed-ups beside their targets."""
+"""Runs the frame benchmarks and Pillow in turns, and prints the speed-ups beside their targets.
+
+tools/bench.sh --frames calls it, with benchmarks/ on PYTHONPATH.
+"""
 
 import argparse
 import os
@@ -7,9 +10,8 @@ import tempfile
 import timeit
 from pathlib import Path
 
-from PIL import Image
-
-from benchmarks.report import OURS, Times, duration, judged, read_times, table, with_sections
+from PIL import Image  # type: ignore[import-not-found, unused-ignore]
+from report import OURS, Times, duration, judged, read_times, table, with_sections
 
 OUTPUTS = {"float32": "float32 NCHW", "int8": "int8 NHWC"}
 

@@ -17,6 +17,7 @@ class Trial {
  public:
   Trial(const Case& call, const Devices& devices) : call_(call) {
     std::vector<Frame> pictures;
+    pictures.reserve(call.pictures.size());
     for (const Picture& picture : call.pictures) pictures.push_back(place(picture, devices.frames));
     for (const auto& [index, area] : call.crops) frames_.push_back(pictures[index].crop(area));
     storage_ = place(call.before, devices.output);
@@ -57,6 +58,7 @@ class Trial {
   Frame place(const Picture& picture, const std::string& uri) {
     if (uri.empty()) {
       std::vector<Frame::Plane<const void*>> planes;
+      planes.reserve(picture.planes.size());
       for (const auto& [pitch, bytes] : picture.planes) {
         planes.push_back({guarded_.emplace_back(bytes, guards_the_end()).data(), pitch});
       }

@@ -111,8 +111,9 @@ TEST(Preprocess, ColourBarsComeOutRightInEveryColourSpace) {
     }
     const Bytes rgb = levels(packed(PixelFormat::nv12, 32, 2, nv12, color), 8, 1, 3);
     for (int i = 0; i < 24; ++i) {
+      const int wanted = 255 * lit[i / 3][i % 3];
       // The published numbers are rounded, which alone moves a level by one.
-      EXPECT_NEAR(rgb[i], 255 * lit[i / 3][i % 3], 1) << to_string(color) << ", bar " << i / 3;
+      EXPECT_NEAR(rgb[i], wanted, 1) << to_string(color) << ", bar " << i / 3;
     }
   }
 }
