@@ -8,6 +8,22 @@
 
 namespace tbuf::frame {
 
+namespace {
+
+/// Asks for a row of interleaved bytes while its levels are made, so that storing it need not wait.
+void prefetch_output_row(const BandSettings& settings, const std::byte* item, int y) {
+  const tbuf_preprocessing& work = settings.work;
+  if (settings.tuning.stream || settings.output.byte_tables().empty() || work.column_stride != 3)
+    return;
+  constexpr int outer_caches = 2;
+  const std::byte* row = item + y * work.row_stride;
+  for (int at = 0; at < 3 * work.width - 2; at += convert::cache_line) {
+    __builtin_prefetch(row + at, 0, outer_caches);
+  }
+}
+
+}  // namespace
+
 void BandWriter::reserve(const BandSettings& settings, std::size_t scratch_size) {
   using convert::cache_line;
   const std::size_t levels = static_cast<std::size_t>(settings.rows) * settings.work.width;
@@ -31,6 +47,7 @@ void BandWriter::write(const BandSettings& settings, const HostItem& item, const
   const int bottom = std::clamp(target.y + target.height - first_row, 0, rows);
   for (int row = top; row < bottom; ++row) {
     const int y = first_row + row - target.y;
+    prefetch_output_row(settings, item.to, first_row + row);
     make_levels(settings, item, resizer.resize_row(item, y, row > top, scratch_.data()),
                 levels_from(settings, row));
   }

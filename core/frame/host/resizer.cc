@@ -160,11 +160,11 @@ std::size_t Resizer::scratch_size() const {
   return 3 * (1 + slots) * component_pitch() + (uses_pairs_ ? 0 : 8 * source_pitch());
 }
 
-ComponentRows Resizer::resize_row(const HostItem& item, int y, bool continues,
-                                  std::int16_t* scratch) const {
+[[gnu::flatten]] ComponentRows Resizer::resize_row(const HostItem& item, int y, bool continues,
+                                                   std::int16_t* scratch) const {
   for (const ComponentGroup& group : std::span(groups_.data(), group_count_)) {
     if (uses_pairs_) {
-      blend_pairs(group, item, y, scratch);
+      blend_pairs(group, item, y, continues, scratch);
     } else if (clips_rows()) {
       blend_clipped_rows(group, item, y, continues, scratch);
     } else {
@@ -177,7 +177,7 @@ ComponentRows Resizer::resize_row(const HostItem& item, int y, bool continues,
   return {scratch, scratch + pitch, scratch + 2 * pitch};
 }
 
-void Resizer::blend_pairs(const ComponentGroup& group, const HostItem& item, int y,
+void Resizer::blend_pairs(const ComponentGroup& group, const HostItem& item, int y, bool continues,
                           std::int16_t* to) const {
   const TapTable& rows = rows_[0];
   const std::uint8_t* plane = item.planes[group.first.plane];
@@ -187,6 +187,11 @@ void Resizer::blend_pairs(const ComponentGroup& group, const HostItem& item, int
   };
   const std::ptrdiff_t upper = offset_of(rows.first(y));
   const std::ptrdiff_t lower = offset_of(rows.last(y));
+  // Neighbouring output rows often take their chroma from the same single row.
+  if (continues && offset_of(rows.first(y - 1)) == lower && upper == lower &&
+      offset_of(rows.last(y - 1)) == lower) {
+    return;
+  }
   const int next = std::min(y + 1, shape_.to_height - 1);
   const auto row_of = [&](int i) { return to + group.indices[i] * component_pitch(); };
   const PairRow row{.upper = plane + upper,

@@ -75,7 +75,7 @@ class Resizer {
   std::size_t component_pitch() const;
   std::size_t source_pitch() const;
 
-  void blend_pairs(const ComponentGroup& group, const HostItem& item, int y,
+  void blend_pairs(const ComponentGroup& group, const HostItem& item, int y, bool continues,
                    std::int16_t* to) const;
   /// Blends source rows from `first`, and then the columns. `to` has rows `pitch` apart.
   void blend_in_two_passes(const ComponentGroup& group, const HostItem& item, int first,

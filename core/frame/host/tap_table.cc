@@ -4,7 +4,9 @@
 
 namespace tbuf::frame {
 
-void TapTable::fill(tbuf_filter filter, bool antialias, int origin, int from, int to) {
+// With everything inlined, the divisions of neighbouring pixels overlap.
+[[gnu::flatten]] void TapTable::fill(tbuf_filter filter, bool antialias, int origin, int from,
+                                     int to) {
   clear();
   for (int index = 0; index < to; ++index) {
     convert::Taps taps(filter, antialias, from, to, index);

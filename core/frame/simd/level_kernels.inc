@@ -7,6 +7,18 @@ HWY_INLINE void store_levels(Shorts value, std::uint8_t* to) {
   hn::StoreU(hn::DemoteTo(byte_per_short, hn::ShiftRight<bits>(value)), byte_per_short, to);
 }
 
+/// The same for two vectors that follow each other. AVX2 narrows both for the price of one.
+template <int bits>
+HWY_INLINE void store_levels(const Shorts (&values)[2], std::uint8_t* to) {
+#if HWY_TARGET == HWY_AVX2
+  const __m256i by_block = _mm256_packus_epi16(hn::ShiftRight<bits>(values[0]).raw, hn::ShiftRight<bits>(values[1]).raw);
+  hn::StoreU(Bytes{_mm256_permute4x64_epi64(by_block, _MM_SHUFFLE(3, 1, 2, 0))}, bytes, to);
+#else
+  store_levels<bits>(values[0], to);
+  store_levels<bits>(values[1], to + short_lanes);
+#endif
+}
+
 void round_levels(const std::int16_t* from, int width, std::uint8_t* to) {
   const Shorts half = splat(1 << (convert::fraction_bits - 1));
   for (int x = 0; x < width; x += short_lanes) {
@@ -36,18 +48,24 @@ void yuv_levels(const ComponentRows& from, const convert::YuvFactors& given, int
   const auto [reds, greens, blues] = to;
   const Shorts grey = splat(128 << convert::fraction_bits);
   const Shorts half = splat(1 << (convert::product_bits - 1));
-  for (int x = 0; x < width; x += short_lanes) {
-    const Shorts above_black = hn::Sub(hn::LoadU(shorts, ys + x), splat(factors.black));
-    const Shorts y = hn::Add(hn::MulFixedPoint15(above_black, splat(factors.y)), half);
-    const Shorts u = hn::Sub(hn::LoadU(shorts, us + x), grey);
-    const Shorts v = hn::Sub(hn::LoadU(shorts, vs + x), grey);
-    const Shorts red = hn::MulFixedPoint15(v, splat(factors.red_v));
-    const Shorts green = hn::Add(hn::MulFixedPoint15(u, splat(factors.green_u)),
-                                 hn::MulFixedPoint15(v, splat(factors.green_v)));
-    const Shorts blue = hn::MulFixedPoint15(u, splat(factors.blue_u));
-    store_levels<convert::product_bits>(hn::Add(y, red), reds + x);
-    store_levels<convert::product_bits>(hn::Add(y, green), greens + x);
-    store_levels<convert::product_bits>(hn::Add(y, blue), blues + x);
+  for (int x = 0; x < width; x += vector_bytes) {
+    Shorts red[2];
+    Shorts green[2];
+    Shorts blue[2];
+    UNROLLED for (int i = 0; i < 2; ++i) {
+      const int at = x + i * short_lanes;
+      const Shorts above_black = hn::Sub(hn::LoadU(shorts, ys + at), splat(factors.black));
+      const Shorts y = hn::Add(hn::MulFixedPoint15(above_black, splat(factors.y)), half);
+      const Shorts u = hn::Sub(hn::LoadU(shorts, us + at), grey);
+      const Shorts v = hn::Sub(hn::LoadU(shorts, vs + at), grey);
+      red[i] = hn::Add(y, hn::MulFixedPoint15(v, splat(factors.red_v)));
+      green[i] = hn::Add(hn::Add(y, hn::MulFixedPoint15(u, splat(factors.green_u))),
+                         hn::MulFixedPoint15(v, splat(factors.green_v)));
+      blue[i] = hn::Add(y, hn::MulFixedPoint15(u, splat(factors.blue_u)));
+    }
+    store_levels<convert::product_bits>(red, reds + x);
+    store_levels<convert::product_bits>(green, greens + x);
+    store_levels<convert::product_bits>(blue, blues + x);
   }
 }
 
