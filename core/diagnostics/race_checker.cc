@@ -193,6 +193,13 @@ void RaceChecker::queued(Work& work) {
   add(record, work);
 }
 
+/// Work that was queued before the checker began has no record.
+bool has_unrecorded_writer(const Footprint& read) {
+  Scheduler& scheduler = Scheduler::instance();
+  const std::vector<WorkRef> writers = scheduler.conflicts(scheduler.lock(), read);
+  return !std::ranges::all_of(writers, &Work::is_finished);
+}
+
 void RaceChecker::add(const RecordRef& record, Work& work) {
   std::vector<WatchedUse*> steady;
   with_endings([&](std::vector<Ending>& endings) {
@@ -215,7 +222,9 @@ void RaceChecker::add(const RecordRef& record, Work& work) {
       observe(*oldest, endings);
     }
   });
-  for (WatchedUse* use : steady) use->note_contents();
+  for (WatchedUse* use : steady) {
+    if (!has_unrecorded_writer(use->result.bytes)) use->note_contents();
+  }
 }
 
 void RaceChecker::ran(const Work& work) {

@@ -12,12 +12,12 @@ PluginOp::PluginOp(const std::string& op_name, const Fields& given, const std::s
       fields_(creators_.front()->get_fields != nullptr ? prototype_->fields() : given) {}
 
 std::vector<TensorDesc> PluginOp::describe_inputs() const {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock turn(turn_);
   return prototype_->describe_inputs();
 }
 
 std::vector<TensorDesc> PluginOp::describe_outputs(const std::vector<TensorDesc>& inputs) const {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock turn(turn_);
   return prototype_->describe_outputs(AbiTensors(inputs));
 }
 
@@ -39,7 +39,7 @@ std::unique_ptr<OpInstance> PluginOp::clone_for(const tbuf_context& context) con
 std::unique_ptr<OpInstance> PluginOp::clone_of(const tbuf_op_creator& creator,
                                                const tbuf_context& context) const {
   if (creator.attach_to_context == nullptr) return OpInstance::create(creator, fields_);
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock turn(turn_);
   if (&creator == creators_.front()) return prototype_->attach(context);
   std::unique_ptr<OpInstance>& prototype = other_prototypes_[&creator];
   if (!prototype) prototype = OpInstance::create(creator, fields_);

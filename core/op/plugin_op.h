@@ -2,8 +2,8 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 
+#include "core/base/turn.h"
 #include "core/op/op_instance.h"
 #include "core/op/op_state.h"
 
@@ -26,7 +26,7 @@ class PluginOp final : public OpState {
                                        const tbuf_context& context) const;
 
   const std::vector<const tbuf_op_creator*> creators_;
-  mutable std::mutex mutex_;  // Guards the prototypes.
+  mutable Turn turn_;  // Its holder may call the prototypes.
   const std::unique_ptr<OpInstance> prototype_;
   mutable std::map<const tbuf_op_creator*, std::unique_ptr<OpInstance>> other_prototypes_;
   const Fields fields_;

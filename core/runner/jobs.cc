@@ -12,7 +12,7 @@ constexpr std::size_t failures_kept = 1024;
 
 /// Whether the outcome is final, and a wait for the job would tell an observer nothing.
 bool is_over(const Work& job) {
-  return job.is_finished() && (job.observer == nullptr || !job.observer->counts_as_running(job));
+  return has_settled(job) && (job.observer == nullptr || !job.observer->counts_as_running(job));
 }
 
 }  // namespace
@@ -93,6 +93,7 @@ bool Jobs::wait(std::int64_t id, Deadline deadline) {
   const std::vector<WorkRef> unthrown = mark_thrown(id < 0 ? 0 : number, number);
   for (const WorkRef& job : unthrown) take_outcome(job);
   if (id < 0) error = unthrown.empty() ? nullptr : error_of(*unthrown.front());
+  if (!error && Scheduler::has_failures()) error = take_callbacks_error(*last());
   if (error) std::rethrow_exception(error);
   return true;
 }

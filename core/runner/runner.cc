@@ -99,6 +99,7 @@ std::pair<std::uint32_t, int> Runner::execute_async(const std::vector<TensorBuff
               buffers = std::vector(bound->buffers().begin(), bound->buffers().end())](
                  const detail::ExecutionContext& context) { executor.run(buffers, context); };
   if (detail::WorkRef last = state_->jobs.last()) job.dependencies.push_back(std::move(last));
+  job.involves_a_vendor = Internals::of(state_->device)->has_streams();
   if (!stream) {
     for (const detail::Use& use : job.uses) job.after_conflicts.push_back(use.footprint);
   }

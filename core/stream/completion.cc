@@ -18,6 +18,25 @@ WorkRef note_host_knows(const Work& work) {
   return work.observer != nullptr ? work.observer->host_knows(work) : nullptr;
 }
 
+void count_as_done(CallbackCounter& counter) {
+  Scheduler::Lock lock = Scheduler::instance().lock();
+  ++counter.done;
+  counter.changed.notify_all();
+  while (!counter.reminders.empty() && counter.reminders.begin()->first <= counter.done) {
+    auto reminder = counter.reminders.extract(counter.reminders.begin());
+    lock.unlock();
+    std::exchange(reminder.mapped(), nullptr)();
+    lock.lock();
+  }
+}
+
+/// Returns a ticket that a wait for the finished work has yet to see settled, or null.
+const CallbackTicket* pending_ticket(const Work& work) {
+  if (work.own_callbacks.is_pending()) return &work.own_callbacks;
+  const auto found = std::ranges::find_if(work.releases, &CallbackTicket::is_pending);
+  return found != work.releases.end() ? &*found : nullptr;
+}
+
 /// What the notifier does for one piece of finished work.
 struct Notifications {
   void operator()() {
@@ -25,11 +44,7 @@ struct Notifications {
     const std::exception_ptr outcome = callbacks.empty() ? nullptr : take_outcome(work);
     for (const auto& callback : std::exchange(callbacks, {})) call(callback, outcome);
     if (!signals.empty()) note_host_knows(*work);
-    {
-      const Scheduler::Lock lock = Scheduler::instance().lock();
-      ++work->backlog->callbacks_done;
-      work->backlog->changed.notify_all();
-    }
+    count_as_done(*work->backlog->callbacks);
     // These come last, so that whoever they wake finds the event complete.
     for (const auto& signal : signals) signal();
   }
@@ -40,10 +55,11 @@ struct Notifications {
       callback(outcome);
     } catch (...) {
       Scheduler& scheduler = Scheduler::instance();
-      scheduler.with_failures(scheduler.lock(), [&](FailureLog& log, std::uint64_t) {
-        log.add(*work, std::current_exception(), {});
-        return true;
-      });
+      const auto orphans =
+          scheduler.with_failures(scheduler.lock(), [&](FailureLog& log, std::uint64_t) {
+            return log.add_callbacks_error(*work, std::current_exception());
+          });
+      defer_to_memory(orphans);
     }
   }
 
@@ -58,8 +74,8 @@ template <class Add>
 void subscribe(const WorkRef& work, Add add) {
   start_thread(*work->backlog, work->backlog->notifier);
   Scheduler& scheduler = Scheduler::instance();
+  scheduler.watch(work);
   Scheduler::Lock lock = scheduler.lock();
-  scheduler.watch(lock, work);
   add();
   if (work->state == Work::State::finished) post_notifications(lock, work, {});
 }
@@ -70,13 +86,18 @@ bool wait_on_host(const WorkRef& work, Deadline deadline) {
   Scheduler& scheduler = Scheduler::instance();
   Scheduler::Lock lock = scheduler.lock();
   if (!scheduler.wait(lock, work, deadline)) return false;
-  Backlog& backlog = *work->backlog;
   const bool callbacks_may_need_us = TaskThread::is_current() || Turn::is_held_by_this_thread();
-  if (callbacks_may_need_us || is_orphaned(backlog)) return true;
-  for (const std::uint64_t ticket = work->callbacks_ticket; backlog.callbacks_done < ticket;) {
-    if (!backlog.changed.wait(lock, deadline)) return false;
+  if (callbacks_may_need_us) return true;
+  while (const CallbackTicket* ticket = pending_ticket(*work)) {
+    if (!ticket->counter->changed.wait(lock, deadline)) return false;
   }
   return true;
+}
+
+bool has_settled(const Work& work) noexcept {
+  if (!work.is_finished()) return false;
+  const Scheduler::Lock lock = Scheduler::instance().lock();
+  return pending_ticket(work) == nullptr;
 }
 
 void wait_on_host_quietly(const WorkRef& work) noexcept {
@@ -103,6 +124,13 @@ std::exception_ptr take_unreported_error(const Work& work) noexcept {
   Scheduler& scheduler = Scheduler::instance();
   return scheduler.with_failures(scheduler.lock(), [&](FailureLog& log, std::uint64_t next) {
     return log.take_own(work, next);
+  });
+}
+
+std::exception_ptr take_callbacks_error(const Work& work) noexcept {
+  Scheduler& scheduler = Scheduler::instance();
+  return scheduler.with_failures(scheduler.lock(), [&](FailureLog& log, std::uint64_t next) {
+    return log.take_callbacks_error(work, next);
   });
 }
 
@@ -155,7 +183,12 @@ void post_notifications(Scheduler::Lock& lock, const WorkRef& work,
                         std::vector<std::function<void()>> releases) noexcept {
   Backlog& backlog = *work->backlog;
   const bool has_any = !releases.empty() || !work->callbacks.empty() || !work->signals.empty();
-  work->callbacks_ticket = backlog.callbacks_posted += has_any ? 1 : 0;
+  CallbackCounter& counter = *backlog.callbacks;
+  counter.posted += has_any ? 1 : 0;
+  if (counter.done < counter.posted) {
+    work->own_callbacks = {backlog.callbacks, counter.posted, fork_generation()};
+  }
+  if (!releases.empty()) add_ticket(backlog.releases, work->own_callbacks);
   if (!has_any) return;
   TaskThread::Task task =
       Notifications{work, std::move(releases), std::exchange(work->callbacks, {}),

@@ -5,11 +5,15 @@
 
 namespace tbuf::detail {
 
-/// Waits for the work and for the callbacks that came due up to it. Returns false if the deadline
-/// came first. A callback, an op or another holder of a Turn waits only for the work.
+/// Waits for the work, for its stream's callbacks up to it, and for the release callbacks of all
+/// that it follows. Returns false if the deadline came first. A callback, an op or another holder
+/// of a Turn waits only for the work.
 bool wait_on_host(const WorkRef& work, Deadline deadline = no_deadline);
 
-/// The same for a caller that cannot throw. It leaves errors for others to report.
+/// Whether a wait for the work would return at once.
+bool has_settled(const Work& work) noexcept;
+
+/// Is `wait_on_host` for a caller that cannot throw. It leaves errors for others to report.
 void wait_on_host_quietly(const WorkRef& work) noexcept;
 
 /// Reports the outcome of finished work, and returns its error. That of a marker is the first
@@ -18,6 +22,9 @@ std::exception_ptr take_outcome(const WorkRef& work) noexcept;
 
 /// Returns the error of finished work only the first time that it is reported in any way.
 std::exception_ptr take_unreported_error(const Work& work) noexcept;
+
+/// Reports what the completion callbacks up to the work have thrown, and returns the first.
+std::exception_ptr take_callbacks_error(const Work& work) noexcept;
 
 /// Returns the error of finished work, and reports nothing.
 std::exception_ptr error_of(const Work& work) noexcept;

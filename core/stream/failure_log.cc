@@ -15,10 +15,10 @@ bool FailureLog::Failure::precedes(const Work& work) const {
   return first != reached.end() && first->second <= work.sequence;
 }
 
-bool FailureLog::Failure::feeds(const Footprint& footprint) const {
+bool FailureLog::Failure::feeds(const Footprint& footprint, std::uint64_t readers_serial) const {
   return footprint.reads() && std::ranges::any_of(results, [&](const Result& result) {
            return (result.is_borrowed || !result.memory.expired()) &&
-                  result.bytes.overlaps(footprint);
+                  readers_serial <= result.replaced_at && result.bytes.overlaps(footprint);
          });
 }
 
@@ -29,7 +29,9 @@ void FailureLog::Failure::abandon(std::vector<Orphan>& orphans) const {
 std::exception_ptr FailureLog::error_that_feeds(const Work& work) const {
   for (const Failure& failure : failures_) {
     if (work.serial <= failure.serial || work.serial >= failure.reported_at) continue;
-    const auto is_fed = [&](const Footprint& footprint) { return failure.feeds(footprint); };
+    const auto is_fed = [&](const Footprint& footprint) {
+      return failure.feeds(footprint, work.serial);
+    };
     if (std::ranges::any_of(work.uses, is_fed, &Use::footprint) ||
         std::ranges::any_of(work.after_conflicts, is_fed)) {
       return failure.error;
@@ -63,6 +65,16 @@ void FailureLog::add(const Work& work, std::exception_ptr error, std::vector<Res
                        {{work.stream(), work.sequence}}});
 }
 
+std::vector<FailureLog::Orphan> FailureLog::add_callbacks_error(const Work& work,
+                                                                std::exception_ptr error) {
+  std::vector<Orphan> orphans;
+  if (work.backlog->is_closed) return orphans;
+  add(work, std::move(error), {});
+  failures_.back().is_callbacks = true;
+  keep_to_limit(work.stream(), orphans);
+  return orphans;
+}
+
 // The first error stays, since that is the one which a wait for the stream throws.
 void FailureLog::keep_to_limit(std::uint64_t stream, std::vector<Orphan>& orphans) {
   const auto counts = [&](const Failure& failure) {
@@ -73,6 +85,17 @@ void FailureLog::keep_to_limit(std::uint64_t stream, std::vector<Orphan>& orphan
   const auto second = std::find_if(std::next(first), failures_.end(), counts);
   second->abandon(orphans);
   failures_.erase(second);
+}
+
+void FailureLog::note_coming_writes(const Work& work) {
+  for (Failure& failure : failures_) {
+    for (Result& result : failure.results) {
+      const auto replaces = [&](const Use& use) { return use.footprint.replaces(result.bytes); };
+      if (std::ranges::any_of(work.uses, replaces)) {
+        result.replaced_at = std::min(result.replaced_at, work.serial);
+      }
+    }
+  }
 }
 
 void FailureLog::note_write(const Footprint& footprint) {
@@ -112,6 +135,12 @@ std::exception_ptr FailureLog::take_own(const Work& work, std::uint64_t next_ser
   });
 }
 
+std::exception_ptr FailureLog::take_callbacks_error(const Work& point, std::uint64_t next_serial) {
+  return take(next_serial, [&](const Failure& failure) {
+    return failure.is_callbacks && failure.precedes(point);
+  });
+}
+
 std::vector<FailureLog::Orphan> FailureLog::take_orphans(std::uint64_t stream,
                                                          std::uint64_t next_serial) {
   std::vector<Orphan> orphans;
@@ -121,14 +150,6 @@ std::vector<FailureLog::Orphan> FailureLog::take_orphans(std::uint64_t stream,
     failure.reported_at = next_serial;
   }
   return orphans;
-}
-
-bool FailureLog::has_reported() const {
-  return std::ranges::any_of(failures_, &Failure::is_reported);
-}
-
-void FailureLog::forget_reported(std::uint64_t oldest_serial) {
-  failures_.remove_if([&](const Failure& failure) { return failure.reported_at <= oldest_serial; });
 }
 
 }  // namespace tbuf::detail

@@ -48,14 +48,20 @@ void await_quietly(const Footprint& footprint) noexcept {
 }
 
 void release_when_unused(Memory& memory) noexcept {
-  memory.offer_to_its_stream();
   Scheduler& scheduler = Scheduler::instance();
   const Footprint all(Span::whole(memory, TBUF_SPAN_WRITE));
   // If no thread can be started, the memory is released by the next call on its stream instead.
   tbuf_error ignored;
   plugin::guard(&ignored, [&] {
     Scheduler::Lock lock = scheduler.lock();
-    for (const WorkRef& work : scheduler.conflicts(lock, all)) scheduler.watch(lock, work);
+    const std::vector<WorkRef> users = scheduler.conflicts(lock, all);
+    // Earlier work that is held back could take the block for a temporary, ahead of these.
+    const bool is_held_back = std::ranges::any_of(users, [](const WorkRef& work) {
+      return work->backlog->is_vendors && work->state == Work::State::queued;
+    });
+    lock.unlock();
+    if (!is_held_back) memory.offer_to_its_stream();
+    for (const WorkRef& work : users) scheduler.watch(work);
   });
 }
 

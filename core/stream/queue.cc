@@ -73,9 +73,11 @@ Queue::~Queue() {
     thread->stop();
   }
   Scheduler& scheduler = Scheduler::instance();
-  const auto orphans = scheduler.with_failures(
-      scheduler.lock(),
-      [this](FailureLog& log, std::uint64_t next) { return log.take_orphans(backlog_->id, next); });
+  const auto orphans =
+      scheduler.with_failures(scheduler.lock(), [this](FailureLog& log, std::uint64_t next) {
+        backlog_->is_closed = true;
+        return log.take_orphans(backlog_->id, next);
+      });
   defer_to_memory(orphans);
   device_->pool().forget_stream(backlog_.get());
 }
@@ -171,7 +173,7 @@ bool Queue::involves_a_vendor(const Work& work) const {
     return other && other->involves_a_vendor && !other->is_finished();
   };
   const auto is_vendors = [](const Use& use) { return use.memory->device()->has_streams(); };
-  return device_->has_streams() || is_involved(latest_) ||
+  return work.involves_a_vendor || device_->has_streams() || is_involved(latest_) ||
          std::ranges::any_of(work.dependencies, is_involved) ||
          std::ranges::any_of(work.uses, is_vendors);
 }

@@ -46,6 +46,7 @@ Scheduler::Scheduler() {
 void Scheduler::admit(const Lock& /*lock*/, const WorkRef& work) {
   work->serial = next_serial_++;
   work->backlog->unfinished.push_back(work);
+  work->backlog->work_generation.store(fork_generation() + 1, std::memory_order_relaxed);
   busy_.insert(work->backlog.get());
   for (const Use& use : work->uses) tracker_.add(use.footprint, work->stream(), work.get());
   idle.store(false, std::memory_order_release);
@@ -53,8 +54,11 @@ void Scheduler::admit(const Lock& /*lock*/, const WorkRef& work) {
 
 std::vector<WorkRef> Scheduler::conflicts(const Lock& /*lock*/, const Footprint& footprint) const {
   std::vector<WorkRef> found;
-  tracker_.for_each_conflict(footprint,
-                             [&](Work& work) { found.push_back(work.shared_from_this()); });
+  tracker_.for_each_conflict(footprint, [&](Work& work) {
+    // A fork may have come just after the work freed its memory, whose address is now in new use.
+    if (work.state == State::retiring && is_orphaned(*work.backlog)) return;
+    found.push_back(work.shared_from_this());
+  });
   if (found.size() < 2) return found;
   std::ranges::sort(found, std::greater(),
                     [](const WorkRef& work) { return std::pair(work->stream(), work->sequence); });
@@ -80,6 +84,10 @@ void Scheduler::retire(Lock& lock, const WorkRef& work) noexcept {
   std::vector<Use> uses = std::exchange(work->uses, {});
   std::shared_ptr<VendorEvent> event = std::move(work->event);
   auto dependencies = std::exchange(work->dependencies, {});
+  std::erase_if(backlog.releases, std::not_fn(&CallbackTicket::is_pending));
+  for (const WorkRef& earlier : dependencies) {
+    for (const CallbackTicket& ticket : earlier->releases) add_ticket(backlog.releases, ticket);
+  }
   auto hooks = std::exchange(work->on_end, {});
   lock.unlock();
 
@@ -98,15 +106,18 @@ void Scheduler::retire(Lock& lock, const WorkRef& work) noexcept {
   }
   if (!releases.empty()) prepare_to_notify(backlog, releases);
 
-  // The work stays in the tracker until now, so whoever waits for its bytes finds them released.
   lock.lock();
-  for (const Use& use : uses) tracker_.remove(use.footprint, backlog.id, work.get());
   work->state = State::finished;
   work->serial_at_finish = next_serial_;
   backlog.unfinished.pop_front();
   backlog.finished = work->sequence;
-  if (backlog.unfinished.empty()) busy_.erase(&backlog);
+  if (backlog.unfinished.empty()) {
+    busy_.erase(&backlog);
+    backlog.work_generation.store(0, std::memory_order_relaxed);
+  }
   post_notifications(lock, work, std::move(releases));
+  work->releases = backlog.releases;
+  untrack(lock, work, std::move(uses));
   tidy();
   if (work->sequence >= backlog.wake_at) {
     backlog.wake_at = UINT64_MAX;
@@ -114,14 +125,29 @@ void Scheduler::retire(Lock& lock, const WorkRef& work) noexcept {
   }
 }
 
-void Scheduler::tidy() {
-  if (failures_.has_reported()) {
-    std::uint64_t oldest = next_serial_;
-    for (const Backlog* each : busy_) oldest = std::min(oldest, each->unfinished.front()->serial);
-    failures_.forget_reported(oldest);
+/// Finished work stays in the tracker until the release callbacks up to it have run, so whoever
+/// waits for its bytes finds its memory released.
+void Scheduler::untrack(const Lock& /*lock*/, const WorkRef& work, std::vector<Use> uses) {
+  const auto pending = std::ranges::find_if(work->releases, &CallbackTicket::is_pending);
+  if (pending == work->releases.end() || uses.empty() || work->end_is_unconfirmed) {
+    for (const Use& use : uses) tracker_.remove(use.footprint, work->stream(), work.get());
+    return;
   }
+  pending->counter->reminders.emplace(pending->number, [this, work, uses = std::move(uses)] {
+    const Lock held = lock();
+    untrack(held, work, uses);
+    tidy();
+  });
+}
+
+void Scheduler::tidy() {
+  failures_.forget_reported([this](std::uint64_t after, std::uint64_t before) {
+    return std::ranges::any_of(busy_, [&](const Backlog* each) {
+      return each->unfinished.back()->serial > after && each->unfinished.front()->serial < before;
+    });
+  });
   any_failure.store(!failures_.empty(), std::memory_order_release);
-  idle.store(busy_.empty() && failures_.empty(), std::memory_order_release);
+  idle.store(busy_.empty() && tracker_.empty() && failures_.empty(), std::memory_order_release);
 }
 
 bool Scheduler::wait(Lock& lock, const WorkRef& work, Deadline deadline) {
@@ -203,12 +229,11 @@ void Scheduler::drop_if_forgotten(const Lock& /*lock*/, const WorkRef& marker) {
   unfinished.erase(std::find(unfinished.rbegin(), unfinished.rend(), marker).base() - 1);
 }
 
-void Scheduler::watch(Lock& lock, const WorkRef& work) {
+void Scheduler::watch(const WorkRef& work) {
   Backlog& backlog = *work->backlog;
   if (!backlog.is_vendors || work->is_finished() || is_orphaned(backlog)) return;
-  lock.unlock();
   start_thread(backlog, backlog.watcher);
-  lock.lock();
+  const Lock held = lock();
   backlog.watched = std::max(backlog.watched, work->sequence);
   if (std::exchange(backlog.is_watching, true)) return;
   backlog.watcher.post([this, watched = work->backlog] { poll_while_watched(watched); });
@@ -241,8 +266,11 @@ void start_thread(Backlog& backlog, TaskThread& thread) {
 }
 
 bool is_orphaned(const Backlog& backlog) {
-  const unsigned started = backlog.threads_generation.load(std::memory_order_relaxed);
-  return started != 0 && started != fork_generation() + 1;
+  const auto is_earlier = [](unsigned noted) {
+    return noted != 0 && noted != fork_generation() + 1;
+  };
+  return is_earlier(backlog.threads_generation.load(std::memory_order_relaxed)) ||
+         is_earlier(backlog.work_generation.load(std::memory_order_relaxed));
 }
 
 void require_threads(const Backlog& backlog) {

@@ -21,7 +21,7 @@ class Scheduler {
 
   // These two take no lock.
 
-  /// Whether there is no unfinished work and no error to report.
+  /// Whether there is no work for a blocking call to wait for, and no error to report.
   static bool is_idle() { return idle.load(std::memory_order_acquire); }
   static bool has_failures() { return any_failure.load(std::memory_order_acquire); }
 
@@ -32,11 +32,15 @@ class Scheduler {
   /// Adds the work to its stream's backlog, and tracks its uses.
   void admit(const Lock& lock, const WorkRef& work);
 
-  /// Returns the unfinished work that conflicts with the footprint: each stream's latest.
+  /// Returns the work that conflicts with the footprint: each stream's latest. Finished work counts
+  /// until the release callbacks up to it have run.
   std::vector<WorkRef> conflicts(const Lock& lock, const Footprint& footprint) const;
 
   /// Returns the error that keeps the work from running, once its dependencies have finished.
   std::exception_ptr inherited_error(const Lock& lock, const Work& work) const;
+
+  /// Notes that a vendor's stream has the work, so that later work reads what this writes.
+  void note_issued(const Lock& /*lock*/, const Work& work) { failures_.note_coming_writes(work); }
 
   /// Ends the oldest work of a backlog: logs its error, releases its memory, and posts its
   /// callbacks. Its dependencies have finished.
@@ -51,7 +55,7 @@ class Scheduler {
   void drop_if_forgotten(const Lock& lock, const WorkRef& marker);
 
   /// Has the work retire as soon as it ends, with no further call from the program.
-  void watch(Lock& lock, const WorkRef& work);
+  void watch(const WorkRef& work);
 
   /// Retires all the work on vendors' streams that has ended by now.
   void poll_vendors() noexcept;
@@ -67,6 +71,7 @@ class Scheduler {
  private:
   Scheduler();
 
+  void untrack(const Lock& lock, const WorkRef& work, std::vector<Use> uses);
   bool ask_event(Lock& lock, Work& work, bool blocks);
   void poll_while_watched(const std::shared_ptr<Backlog>& backlog) noexcept;
   void tidy();
@@ -84,7 +89,7 @@ class Scheduler {
 /// Starts one of the backlog's threads, unless it runs already.
 void start_thread(Backlog& backlog, TaskThread& thread);
 
-/// Whether the stream's threads were left behind by a fork.
+/// Whether the stream's threads or its unfinished work were left behind by a fork.
 bool is_orphaned(const Backlog& backlog);
 void require_threads(const Backlog& backlog);
 

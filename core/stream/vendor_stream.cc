@@ -26,10 +26,10 @@ bool VendorStream::can_hold_for(const Submission& work, const Work& earlier) con
          !earlier.involves_a_vendor;
 }
 
-bool VendorStream::can_issue_at_once(const Scheduler::Lock& /*lock*/,
-                                     const Submission& work) const {
-  return is_shared_ || std::ranges::all_of(work.dependencies, [this](const WorkRef& earlier) {
-           return earlier->is_finished() || understands_event_of(*earlier);
+bool VendorStream::can_issue_at_once(const Scheduler::Lock& /*lock*/, const Work& work) const {
+  return is_shared_ || std::ranges::all_of(work.dependencies, [&](const WorkRef& earlier) {
+           return earlier->state >= Work::State::retiring || earlier->stream() == work.stream() ||
+                  understands_event_of(*earlier);
          });
 }
 
@@ -60,6 +60,7 @@ void VendorStream::issue(Scheduler::Lock& lock, Work& work) const noexcept {
   work.state = event ? Work::State::issued : Work::State::ended;
   work.event = std::move(event);
   work.error = std::move(error);
+  if (!work.error) Scheduler::instance().note_issued(lock, work);
   work.backlog->changed.notify_all();
 }
 

@@ -18,7 +18,7 @@ class VendorStream {
 
   /// Returns whether the work should be issued now. If not, it follows work that the vendor cannot
   /// wait for, and the stream's thread is to issue it later.
-  bool can_issue_at_once(const Scheduler::Lock& lock, const Submission& work) const;
+  bool can_issue_at_once(const Scheduler::Lock& lock, const Work& work) const;
 
   /// On a shared stream, waits for the dependencies that `issue` would otherwise block on.
   void wait_for_host_work(Scheduler::Lock& lock, const Submission& work) const;

@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
-#include "core/base/condition.h"
 #include "core/base/task_thread.h"
 #include "core/memory/footprint.h"
+#include "core/stream/callback_tickets.h"
 
 namespace tbuf::detail {
 
@@ -50,9 +50,12 @@ struct Backlog {
   std::uint64_t wake_at = UINT64_MAX;      ///< A sleeper wants to know when this one finishes.
   std::uint64_t watched = 0;               ///< The watcher polls until this one has finished.
   bool is_watching = false;
-  std::uint64_t callbacks_posted = 0;
-  std::uint64_t callbacks_done = 0;
+  bool is_closed = false;  ///< The stream is gone, so nothing more can wait for it.
   Condition changed{};
+
+  const std::shared_ptr<CallbackCounter> callbacks = std::make_shared<CallbackCounter>();
+  /// The release callbacks of its finished work, and of all that this follows, that may be pending.
+  std::vector<CallbackTicket> releases{};
 
   /// It runs work that the caller cannot: all work of a stream that is no vendor's.
   TaskThread worker{"tbuf-stream"};
@@ -60,8 +63,10 @@ struct Backlog {
   TaskThread watcher{"tbuf-watch"};
   /// It runs the program's callbacks, so that no work ever waits for one.
   TaskThread notifier{"tbuf-callback"};
-  /// The fork generation in which a thread started, plus one. A later one has no such thread.
-  std::atomic<unsigned> threads_generation{0};
+
+  // These are fork generations plus one, or 0 for none. A later generation has no such thing.
+  std::atomic<unsigned> threads_generation{0};  ///< A thread started in this one.
+  std::atomic<unsigned> work_generation{0};     ///< The unfinished work was queued in this one.
 };
 
 /// What a caller asks a stream to do.
@@ -76,6 +81,9 @@ struct Submission {
   std::vector<WorkRef> dependencies{};  ///< It starts after these.
   /// It also starts after the work of any stream that conflicts with these.
   std::vector<Footprint> after_conflicts{};
+  /// It may call a backend that has streams. The queue also sets this if its buffers belong to one,
+  /// or if it follows such work.
+  bool involves_a_vendor = false;
 };
 
 /// A copy, a job or a wait on a stream, or a marker that only names a point in one. The scheduler's
@@ -100,15 +108,13 @@ class Work : public Submission, public std::enable_shared_from_this<Work> {
   const std::uint64_t sequence;  ///< Its number in its stream, from 1.
   std::uint64_t serial = 0;      ///< Its number among all the work of the process.
   bool is_marker = false;
-  /// It, or unfinished work that it follows, may call a backend that has streams.
-  bool involves_a_vendor = false;
 
   State state = State::queued;
   std::shared_ptr<VendorEvent> event;
   int askers = 0;  ///< So many threads are asking the event, and it retires only after them.
   std::exception_ptr error;
-  bool end_is_unconfirmed =
-      false;  ///< Its event gave the error, so it may still have been running.
+  /// Its event gave the error, so it may still have been running.
+  bool end_is_unconfirmed = false;
   std::uint64_t serial_at_finish = 0;  ///< Work from this serial on never had to wait for it.
 
   /// The library's own hooks, which run as it retires and do not block.
@@ -116,7 +122,9 @@ class Work : public Submission, public std::enable_shared_from_this<Work> {
   /// What runs on the notifier once it has finished: first the program's code, and then signals.
   std::vector<std::function<void(std::exception_ptr)>> callbacks;
   std::vector<std::function<void()>> signals;
-  std::uint64_t callbacks_ticket = 0;  ///< Its callbacks are over once this many are done.
+  // A wait on the host for finished work also waits for these.
+  CallbackTicket own_callbacks;          ///< Those of its stream, up to its own.
+  std::vector<CallbackTicket> releases;  ///< Its backlog's, as they were when it finished.
 
   Observer* observer = nullptr;
   std::shared_ptr<void> observers_record;

@@ -192,6 +192,14 @@ TEST_P(JobEvents, ACallbackMayQueueAJobWhileAnotherThreadRunsOne) {
   EXPECT_EQ(runner_->statistics().jobs, 200);
 }
 
+TEST_P(JobEvents, WhatACallbackThrowsIsThrownByTheRunnersNextWait) {
+  const std::uint32_t job = queue_job(1);
+  runner_->event(job).on_complete(
+      [](const std::exception_ptr&) { throw Error(ErrorCode::io, "the display is gone"); });
+  EXPECT_REFUSED(runner_->wait(job), io, "the display is gone");
+  EXPECT_EQ(runner_->wait(-1), 0);
+}
+
 TEST_P(JobEvents, AnErrorNamesTheRunnerAndTheStream) {
   runner_->set_name("detector");
   const Stream stream(device_, "camera 1");

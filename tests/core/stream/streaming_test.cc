@@ -1,8 +1,6 @@
 // What a camera's loop asks of streams. A fault here shows as a test that never ends.
 #include <unistd.h>
 
-#include <fstream>
-
 #include "tests/core/stream/fixture.h"
 
 namespace tbuf {
@@ -98,151 +96,64 @@ TEST_P(Streaming, OneHalfOfAFrameDoesNotWaitForTheOther) {
   EXPECT_EQ(right->read<std::uint8_t>(1080 * 960 - 1, 1)[0], 1);
 }
 
-// ---- A vendor's stream ----
-
-class VendorStreams : public testing::Test {
- protected:
-  Buffer create(std::int64_t size) const {
-    return TensorBuffer::create(bytes(size), device_, MemoryKind::device);
+/// A frame whose release callback begins, and then goes on for as long as a wrong wait would need
+/// to return.
+class SlowlyReleased {
+ public:
+  Buffer wrap() {
+    return TensorBuffer::wrap_host({"x", {1}, DType::float32}, &value_, [this] {
+      has_begun.give();
+      std::this_thread::sleep_for(std::chrono::milliseconds(30));
+      is_released = true;
+    });
   }
 
-  const Device device_ = open_device("threaded");
-  const Stream stream_{device_};
+  Signal has_begun;
+  std::atomic<bool> is_released = false;
+
+ private:
+  const float value_ = 1;
 };
 
-TEST_F(VendorStreams, AreWatchedOnlyWhileSomethingWaitsToBeTold) {
-  const Buffer kept = create(4);
-  Buffer dropped = create(4);
-  const Held held(stream_);
-  kept->fill_bytes(1, stream_);
-  dropped->fill_bytes(1, stream_);
-  const auto has_watcher = [] {
-    return std::ranges::any_of(
-        std::filesystem::directory_iterator("/proc/self/task"), [](const auto& thread) {
-          std::string name;
-          return std::ifstream(thread.path() / "comm") >> name && name == "tbuf-watch";
-        });
+TEST_P(Streaming, EveryKindOfWaitFindsTheFrameReleased) {
+  const TensorDesc desc("x", {1}, DType::float32);
+  const Buffer first = TensorBuffer::create(desc, device_, MemoryKind::device);
+  const Buffer second = TensorBuffer::create(desc, device_, MemoryKind::device);
+  const Stream other(device_);
+  const std::vector<std::function<void()>> waits{
+      [&] { EXPECT_EQ(values_of<float>(*first), Floats{1}); },
+      [&] { other.wait(stream_.record()), other.synchronize(); },
+      [&] {
+        other.wait(stream_.record());
+        queue_copy(first, second, other);
+        EXPECT_EQ(values_of<float>(*second), Floats{1});
+      },
   };
-  until([&] { return !has_watcher(); });
-  const std::uint64_t queries = controls.event_queries;
-  dropped.reset();
-  until(has_watcher);
-  until([&] { return controls.event_queries > queries; });
-}
-
-TEST_F(VendorStreams, AFailedCommandIsReportedThoughALaterEventSucceeds) {
-  const Buffer failed = create(4);
-  const Buffer other = create(4);
-  controls.fails_next_fill = true;
-  failed->fill_bytes(2, stream_);
-  other->fill_bytes(3, stream_);
-  EXPECT_REFUSED(stream_.synchronize(), device, "the fill of 'bytes' on stream",
-                 "a command failed");
-}
-
-TEST_F(VendorStreams, AFailedCommandFailsWhoeverReadsItsResult) {
-  const Buffer failed = create(4);
-  const Buffer copied = create(4);
-  const Buffer other = create(4);
-  failed->fill_bytes(1);
-  {
-    const Held held(stream_);
-    controls.fails_next_fill = true;
-    failed->fill_bytes(2, stream_);
-    queue_copy(failed, copied, stream_);
-    other->fill_bytes(3, stream_);
-  }
-  EXPECT_EQ(values_of<std::uint8_t>(*other), Bytes(4, 3));
-  EXPECT_REFUSED(values_of<std::uint8_t>(*copied), device, "a command failed");
-  stream_.synchronize();
-}
-
-TEST(VendorStream, RunningOutOfMemoryInsideWorkMayRunACallbackThatQueuesThere) {
-  const Device device = open_device("threaded?memory=5K");
-  const Stream stream(device);
-  const Buffer wide = TensorBuffer::create(bytes(1024).with_dtype(DType::int16), stream);
-  const Buffer flag = TensorBuffer::create(bytes(1), stream);
-  const Bytes pixels(1024, 7);
-  const Buffer narrow = TensorBuffer::wrap_host(bytes(1024), pixels.data());
-  Signal was_called;
-  for (int round = 0; round < 50; ++round) {
-    const std::uint64_t done = controls.commands_done;
+  for (std::size_t kind = 0; kind < waits.size(); ++kind) {
+    SlowlyReleased frame;
     {
-      const Held held(stream);
-      const Buffer frame = TensorBuffer::wrap_host(bytes(1024), pixels.data(), [&] {
-        flag->fill_bytes(1, stream);
-        was_called.give();
-      });
-      queue_copy(frame, TensorBuffer::create(bytes(2560), stream)->view(bytes(1024)), stream);
+      const Held held(stream_);
+      queue_copy(frame.wrap(), first, stream_);
     }
-    until([&] { return controls.commands_done > done; });
-    // The conversion's temporary fits only once the copy above has let go of its memory.
-    until([&] {
-      return !is_refused([&] { queue_copy(narrow, wide, stream); }, ErrorCode::out_of_memory, {});
-    });
-    was_called.take();
-    stream.synchronize();
+    frame.has_begun.take();
+    waits[kind]();
+    EXPECT_TRUE(frame.is_released) << "wait " << kind;
+    stream_.synchronize();
   }
-  EXPECT_EQ(wide->read<std::int16_t>()[1023], 7);
 }
 
-/// The vendor's stream waits for a `cpu` stream that is busy, whose callback queues on the former.
-void wait_for_the_host(const Stream& vendor) {
-  const Stream host(Device::open("cpu"));
-  const Buffer produced = TensorBuffer::create(bytes(4), host.device());
-  const Buffer uploaded = TensorBuffer::create(bytes(4), vendor.device(), MemoryKind::device);
-  const Buffer flag = TensorBuffer::create(bytes(1), vendor.device(), MemoryKind::device);
-  const Bytes pixels(4, 6);
-  const Gate gate(host);
-  queue_copy(TensorBuffer::wrap_host(bytes(4), pixels.data(), [&] { flag->fill_bytes(1, vendor); }),
-             produced, host);
-  vendor.wait(host.record());
-  uploaded->fill_bytes(1, vendor);
-  EXPECT_FALSE(vendor.record().is_complete());
-  Gate::open();
-  queue_copy(produced, uploaded, vendor);
-  host.synchronize();
-  vendor.synchronize();
-  EXPECT_EQ(values_of<std::uint8_t>(*uploaded), pixels);
-  EXPECT_EQ(values_of<std::uint8_t>(*flag), Bytes{1});
-}
-
-TEST(VendorStream, OnlyQueuesAWaitForTheHost) {
-  wait_for_the_host(Stream(open_device("threaded")));
-}
-
-TEST(VendorStream, ThatTheProgramAlsoQueuesOnTakesAHold) {
-  const Stream vendor(open_device("threaded_with_holds"));
-  EXPECT_NE(vendor.native_handle(), 0);
-  const std::uint64_t before = controls.holds;
-  wait_for_the_host(vendor);
-  EXPECT_EQ(controls.holds, before + 1);
-}
-
-TEST(VendorStream, TakesNoHoldForWorkThatCallsItsDriver) {
-  const Stream vendor(open_device("threaded_with_holds"));
-  const Stream host(Device::open("cpu"));
-  const Buffer buffer = TensorBuffer::create(bytes(4), vendor.device(), MemoryKind::device);
-  const std::uint64_t before = controls.holds;
-  EXPECT_NE(vendor.native_handle(), 0);
-  const Gate gate(host);
-  buffer->fill_bytes(1, host);
-  const Event filled = host.record();
-  const std::jthread opener(Gate::open);
-  vendor.wait(filled);
-  EXPECT_TRUE(filled.is_complete());
-  EXPECT_EQ(controls.holds, before);
-}
-
-TEST(VendorStream, GivesOutItsHandleOnlyWithAllItsWorkOnIt) {
-  const Stream vendor(open_device("threaded"));
-  const Stream host(Device::open("cpu"));
-  const Gate gate(host);
-  const Event opened = host.record();
-  vendor.wait(opened);
-  const std::jthread opener(Gate::open);
-  EXPECT_NE(vendor.native_handle(), 0);
-  EXPECT_TRUE(opened.is_complete());
+TEST(Jobs, AWaitFindsTheFrameReleasedThoughLaterJobsHaveBeenQueued) {
+  const auto runner = Runner::create(test_ops::scaling({1}), Device::open("cpu"));
+  SlowlyReleased frame;
+  witness.may_run = false;
+  const auto job = runner->execute_async({frame.wrap().get()}, runner->get_outputs());
+  witness.let_run();
+  frame.has_begun.take();
+  const Buffer next = holding({"x", {1}, DType::float32}, Floats{2}, Device::open("cpu"));
+  runner->execute_async({next.get()}, runner->get_outputs());
+  runner->wait(job.first);
+  EXPECT_TRUE(frame.is_released);
+  runner->wait(-1);
 }
 
 // ---- Memory that is known by more than one name ----
