@@ -37,6 +37,21 @@ const CallbackTicket* pending_ticket(const Work& work) {
   return found != work.releases.end() ? &*found : nullptr;
 }
 
+/// Gives the signals once a wait for the finished work would return, so that whoever they wake
+/// finds its event complete.
+void signal_when_settled(const WorkRef& work, std::vector<std::function<void()>> signals) {
+  Scheduler::Lock lock = Scheduler::instance().lock();
+  if (const CallbackTicket* ticket = pending_ticket(*work)) {
+    ticket->counter->reminders.emplace(ticket->number, [work, signals = std::move(signals)] {
+      signal_when_settled(work, signals);
+    });
+    return;
+  }
+  work->was_seen_complete = true;
+  lock.unlock();
+  for (const auto& signal : signals) signal();
+}
+
 /// What the notifier does for one piece of finished work.
 struct Notifications {
   void operator()() {
@@ -45,8 +60,7 @@ struct Notifications {
     for (const auto& callback : std::exchange(callbacks, {})) call(callback, outcome);
     if (!signals.empty()) note_host_knows(*work);
     count_as_done(*work->backlog->callbacks);
-    // These come last, so that whoever they wake finds the event complete.
-    for (const auto& signal : signals) signal();
+    if (!signals.empty()) signal_when_settled(work, std::move(signals));
   }
 
   void call(const std::function<void(std::exception_ptr)>& callback,
@@ -89,8 +103,10 @@ bool wait_on_host(const WorkRef& work, Deadline deadline) {
   const bool callbacks_may_need_us = TaskThread::is_current() || Turn::is_held_by_this_thread();
   if (callbacks_may_need_us) return true;
   while (const CallbackTicket* ticket = pending_ticket(*work)) {
-    if (!ticket->counter->changed.wait(lock, deadline)) return false;
+    const std::shared_ptr<CallbackCounter> counter = ticket->counter;
+    if (!counter->changed.wait(lock, deadline)) return work->was_seen_complete;
   }
+  work->was_seen_complete = true;
   return true;
 }
 

@@ -125,6 +125,8 @@ class Work : public Submission, public std::enable_shared_from_this<Work> {
   // A wait on the host for finished work also waits for these.
   CallbackTicket own_callbacks;          ///< Those of its stream, up to its own.
   std::vector<CallbackTicket> releases;  ///< Its backlog's, as they were when it finished.
+  /// A callback that is added after this is set does not make the work's event incomplete again.
+  bool was_seen_complete = false;
 
   Observer* observer = nullptr;
   std::shared_ptr<void> observers_record;

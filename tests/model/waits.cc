@@ -28,7 +28,7 @@ void wait_in_poll(const Event& event, bool is_delayed) {
   pollfd watched{event.descriptor(), POLLIN, 0};
   const int ready = poll(&watched, 1, patience.count());
   close(watched.fd);
-  if (ready != 1) throw std::runtime_error("poll saw no event complete");
+  if (ready != 1 || !event.is_complete()) throw std::runtime_error("poll saw no event complete");
 }
 
 }  // namespace

@@ -121,6 +121,16 @@ TEST_P(Completion, ADescriptorBecomesReadable) {
   close(descriptor);
 }
 
+TEST_P(Completion, AnEventStaysCompleteWhileALateCallbackRuns) {
+  const Event event = stream_.record();
+  event.synchronize();
+  Signal may_end;
+  event.on_complete([&](const std::exception_ptr&) { may_end.take(); });
+  EXPECT_TRUE(event.is_complete());
+  may_end.give();
+  event.synchronize();
+}
+
 TEST_P(Completion, AWaitThatTimesOutCanBeRepeated) {
   const Buffer buffer = create(4);
   const Held held(stream_);
