@@ -52,8 +52,7 @@ struct Scope::State {
     if (size == 0) return;
     await(placement, offset, size, flags);
     if (const auto span = usable_in_place(placement, offset, size, element_size)) {
-      in_place = span->with(flags);
-      bytes = {begin_host_access(*in_place, {}), size};
+      bytes = {in_place.emplace(span->with(flags), ExecutionContext{}).data(), size};
       return;
     }
     staging = host_temporary(*placement.memory().device(), placement.name(), size);
@@ -65,17 +64,17 @@ struct Scope::State {
     }
   }
 
-  void flush() const {
+  void flush() {
     if (bytes.empty()) return;
     if (writes) await(placement, offset, bytes.size(), TBUF_SPAN_WRITE);
-    if (in_place) return end_host_access(*in_place, {});
+    if (in_place) return in_place->commit();
     if (writes) copy_from_host(placement, offset, bytes, {});
   }
 
   HeldPlacement placement;
   std::uint64_t offset;
   bool writes;
-  std::optional<Span> in_place;
+  std::optional<HostAccess> in_place;
   MemoryRef staging;
   bool began_blank = false;
   std::span<std::byte> bytes;

@@ -59,12 +59,38 @@ void count_transfer(const Span& span, tbuf_direction direction) {
       .add(span.byte_count());
 }
 
+void finish_part(const Span& part) {
+  const DeviceState& device = *part.memory->device();
+  if (device.backend().finish_read == nullptr || !part.memory->is_on_device()) return;
+  const tbuf_span bytes = part.abi();
+  device.release<&tbuf_backend::finish_read>(&bytes);
+}
+
+/// Has `call` open, or close, the host's access to each run. If it fails, no run is left open.
+template <class Call>
+void for_each_paired_run(const Span& span, bool opens, Call call) {
+  std::uint64_t reached = 0;
+  try {
+    span.for_each_run([&](const Span& run) {
+      reached = run.offset;
+      call(run);
+    });
+  } catch (...) {
+    if (!span.reads() && !span.writes()) throw;
+    span.for_each_run([&](const Span& run) {
+      if (opens ? run.offset < reached : run.offset > reached) finish_part(run);
+    });
+    throw;
+  }
+}
+
 /// Fetches the granules that a run covers only in part, so that flushing them is harmless.
 void fetch_edges(const Span& run) {
   const std::uint64_t granule = run.memory->record().sync_granularity;
   if (granule <= 1 || run.memory->is_allocation_of(run.size)) return;
   const auto begin = reinterpret_cast<std::uintptr_t>(run.host());
-  const Span edges = run.with(TBUF_SPAN_SPARSE);
+  Span edges = run;
+  edges.flags = TBUF_SPAN_SPARSE;
   const bool cuts_first = begin % granule != 0;
   const bool one_granule = begin / granule == (begin + run.size - 1) / granule;
   if (cuts_first) backend::sync(edges.part(0, 1), TBUF_TO_HOST, {});
@@ -112,7 +138,7 @@ void sync(const Span& span, tbuf_direction direction, const ExecutionContext& co
   if (try_whole<&tbuf_backend::sync_region>(span, whole, direction, context.stream_for(device))) {
     return count_transfer(span, direction);
   }
-  join_for_sync(span).for_each_run([&](const Span& run) {
+  for_each_paired_run(join_for_sync(span), direction == TBUF_TO_HOST, [&](const Span& run) {
     memory.sync(run, direction, context);
     count_transfer(run, direction);
   });
@@ -127,7 +153,7 @@ void prepare_write(const Span& span) {
   const Span joined = join_for_sync(span);
   // The sync will take the gaps too, so the host must have what the device holds there.
   if (joined.byte_count() != span.byte_count()) return sync(joined, TBUF_TO_HOST, {});
-  joined.for_each_run([&](const Span& run) {
+  for_each_paired_run(joined, true, [&](const Span& run) {
     const tbuf_span bytes = run.abi();
     if (!device.try_call<&tbuf_backend::prepare_write>(run.name, &bytes)) fetch_edges(run);
   });
@@ -209,12 +235,9 @@ std::byte* map(const Span& span) {
 }
 
 void finish_read(const Span& span) {
-  const DeviceState& device = *span.memory->device();
-  if (device.backend().finish_read == nullptr || !span.memory->is_on_device()) return;
-  span.for_each_simulated_part([&](const Span& part) {
-    const tbuf_span bytes = part.abi();
-    device.release<&tbuf_backend::finish_read>(&bytes);
-  });
+  const tbuf_backend& table = span.memory->device()->backend();
+  if (table.finish_read == nullptr) return;
+  table.sync_region != nullptr ? finish_part(span) : join_for_sync(span).for_each_run(finish_part);
 }
 
 }  // namespace backend

@@ -39,7 +39,7 @@ bool copy(const Span& from, const Span& to, const ExecutionContext& context);
 /// Returns a pointer to the device's side of a simulated device.
 std::byte* map(const Span& span);
 
-/// Tells a simulated device that the host is done with a span which it fetched only to read.
+/// Closes the host's access to a span of shared memory, with no sync.
 void finish_read(const Span& span);
 
 }  // namespace backend

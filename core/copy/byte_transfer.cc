@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 namespace tbuf::detail {
@@ -30,8 +31,9 @@ void on_host_side(const Span& bytes, std::uint32_t intent, Body body) {
   if (bytes.memory->is_plain()) return body(bytes.host());
   Span span = bytes;
   span.flags = intent | (bytes.flags & TBUF_SPAN_SPARSE);
-  body(begin_host_access(span, {}));
-  end_host_access(span, {});
+  HostAccess access(std::move(span), {});
+  body(access.data());
+  access.commit();
 }
 
 /// Calls `visit(offset, size)` for the parts in which a run goes through a small temporary.
@@ -67,29 +69,40 @@ bool allows_host_access(const Memory& memory) {
   return memory.is_plain() || memory.is_shared_and_cached() || can_map(memory);
 }
 
-std::byte* begin_host_access(const Span& span, const ExecutionContext& context) {
-  if (span.memory->is_plain()) return span.host();
-  if (is_mapped(*span.memory, context)) return backend::map(span);
-  span.reads() ? backend::sync(span, TBUF_TO_HOST, {context.device_side})
-               : backend::prepare_write(span);
-  return span.host();
+HostAccess::HostAccess(Span span, const ExecutionContext& context)
+    : span_(std::move(span)), device_side_(context.device_side) {
+  if (is_mapped(*span_.memory, context)) {
+    data_ = backend::map(span_);
+    return;
+  }
+  data_ = span_.host();
+  if (span_.memory->is_plain()) return;
+  span_.reads() ? backend::sync(span_, TBUF_TO_HOST, {device_side_})
+                : backend::prepare_write(span_);
+  is_open_ = true;
 }
 
-void end_host_access(const Span& span, const ExecutionContext& context) {
-  if (span.memory->is_plain()) return;
-  if (is_mapped(*span.memory, context)) {
-    if (span.writes()) refresh_host_copy(span, context);
-  } else if (span.writes()) {
-    backend::sync(span, TBUF_TO_DEVICE, {context.device_side});
-  } else {
-    backend::finish_read(span);
-  }
+HostAccess::HostAccess(HostAccess&& other) noexcept
+    : span_(std::move(other.span_)),
+      data_(other.data_),
+      device_side_(other.device_side_),
+      is_open_(std::exchange(other.is_open_, false)) {}
+
+HostAccess::~HostAccess() {
+  if (is_open_) backend::finish_read(span_);
+}
+
+void HostAccess::commit() {
+  if (!std::exchange(is_open_, false)) return;
+  span_.writes() ? backend::sync(span_, TBUF_TO_DEVICE, {device_side_})
+                 : backend::finish_read(span_);
 }
 
 void refresh_host_copy(const Span& written, const ExecutionContext& context) {
-  if (!context.device_side && written.memory->is_shared_and_cached()) {
-    backend::sync(written, TBUF_TO_HOST, context);
-  }
+  if (context.device_side || !written.memory->is_shared_and_cached()) return;
+  Span alone = written;
+  alone.flags &= TBUF_SPAN_SPARSE;  // With an intent, the sync would open an access.
+  backend::sync(alone, TBUF_TO_HOST, context);
 }
 
 void load(const Span& from, std::byte* to, const HostStrides& strides,

@@ -25,10 +25,26 @@ void refresh_host_copy(const Span& written, const ExecutionContext& context);
 /// Whether host code can work on this memory where it lies.
 bool allows_host_access(const Memory& memory);
 
-/// Returns a pointer through which host code reads or writes the span, as its flags say, until
-/// `end_host_access`. The context must be drained.
-std::byte* begin_host_access(const Span& span, const ExecutionContext& context);
-void end_host_access(const Span& span, const ExecutionContext& context);
+/// Lets host code read or write a span in place, as its flags say. The backend sees the access
+/// closed once, also if it is never committed. The span's memory and name must outlive it.
+class HostAccess {
+ public:
+  /// The context must be drained.
+  HostAccess(Span span, const ExecutionContext& context);
+  HostAccess(HostAccess&& other) noexcept;
+  ~HostAccess();
+
+  std::byte* data() const { return data_; }
+
+  /// Ends the access, and hands what was written to the device.
+  void commit();
+
+ private:
+  Span span_;
+  std::byte* data_;
+  bool device_side_;
+  bool is_open_ = false;
+};
 
 /// Returns host memory for bytes that `device` could not use in place, and counts them as staged.
 MemoryRef host_temporary(DeviceState& device, const char* name, std::uint64_t size);

@@ -186,9 +186,9 @@ void copy_bytes(const Copy& copy) {
 
 void convert_on_host(const Copy& copy) {
   const ExecutionContext blocking = copy.context.drained();
-  const HostMapping source(copy.from, TBUF_SPAN_READ, blocking);
-  const HostMapping target(copy.filled(),
-                           TBUF_SPAN_WRITE | (copy.keeps_some() ? TBUF_SPAN_SPARSE : 0), blocking);
+  HostMapping source(copy.from, TBUF_SPAN_READ, blocking);
+  HostMapping target(copy.filled(), TBUF_SPAN_WRITE | (copy.keeps_some() ? TBUF_SPAN_SPARSE : 0),
+                     blocking);
   copy.plan.run(source.data(), target.data());
   source.commit();
   target.commit();

@@ -42,10 +42,8 @@ bool has_kernels(const Memory& memory) {
 
 void refresh_host_copy(const Placement& written, const ExecutionContext& context) {
   if (context.device_side) return;
-  written.for_each_span(0, written.geometry().data_size, TBUF_SPAN_WRITE, [&](Span span) {
-    span.flags &= TBUF_SPAN_SPARSE;
-    refresh_host_copy(span, context);
-  });
+  written.for_each_span(0, written.geometry().data_size, TBUF_SPAN_WRITE,
+                        [&](const Span& span) { refresh_host_copy(span, context); });
 }
 
 bool convert_in_place(const convert::Plan& plan, const Placement& from, const Placement& to,

@@ -1,7 +1,5 @@
 #include "core/copy/host_mapping.h"
 
-#include "core/copy/byte_transfer.h"
-
 namespace tbuf::detail {
 namespace {
 
@@ -33,7 +31,7 @@ HostMapping::HostMapping(Span span, bool packs, const ExecutionContext& context)
   if (span_.is_sparse()) span_.flags |= TBUF_SPAN_READ;
   Memory& memory = *span_.memory;
   if (allows_host_access(memory) && !would_use_mirror(memory, context)) {
-    data_ = begin_host_access(span_, context);
+    data_ = in_place_.emplace(span_, context).data();
     return;
   }
   if (packs) strides_ = packed_strides(span_);
@@ -52,8 +50,8 @@ std::uint64_t HostMapping::stride_of(std::uint64_t stride, int bits) const {
   return stride;
 }
 
-void HostMapping::commit() const {
-  if (!temporary_) return end_host_access(span_, context_);
+void HostMapping::commit() {
+  if (in_place_) return in_place_->commit();
   if (span_.writes()) store(span_, data_, strides_, context_);
 }
 

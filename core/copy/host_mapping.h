@@ -1,6 +1,8 @@
 #pragma once
 
-#include "core/copy/backend_calls.h"
+#include <optional>
+
+#include "core/copy/byte_transfer.h"
 #include "core/memory/placement.h"
 
 namespace tbuf::detail {
@@ -22,7 +24,7 @@ class HostMapping {
   std::uint64_t stride_of(std::uint64_t stride, int bits) const;
 
   /// Ends the mapping's use, and hands what was written to the device.
-  void commit() const;
+  void commit();
 
  private:
   HostMapping(Span span, bool packs, const ExecutionContext& context);
@@ -30,6 +32,7 @@ class HostMapping {
   Span span_;
   HostStrides strides_;
   const ExecutionContext& context_;
+  std::optional<HostAccess> in_place_;
   MemoryRef temporary_;
   std::byte* data_ = nullptr;
 };

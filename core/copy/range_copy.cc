@@ -45,7 +45,7 @@ void load_range(const Placement& from, std::uint64_t offset, std::span<std::byte
       return load(rows->with(flags), dense, packed_strides(*rows), context);
     }
     const ExecutionContext blocking = context.drained();
-    const HostMapping stored(block, TBUF_SPAN_READ | flags, blocking);
+    HostMapping stored(block, TBUF_SPAN_READ | flags, blocking);
     convert::execute(gathering_step(block, stored, bit), stored.data(), dense);
     stored.commit();
     const std::uint64_t end = bit + block.count() * block.bits;
@@ -67,7 +67,7 @@ void store_range(const Placement& to, std::uint64_t offset, std::span<const std:
       return store(*rows, dense, packed_strides(*rows), context);
     }
     const ExecutionContext blocking = context.drained();
-    const HostMapping stored(block, TBUF_SPAN_WRITE, blocking);
+    HostMapping stored(block, TBUF_SPAN_WRITE, blocking);
     tbuf_conversion step = gathering_step(block, stored, bit);
     std::swap(step.from, step.to);
     // The kernels cannot write one element twice, so such a tensor goes an element at a time.

@@ -12,6 +12,9 @@ namespace tbuf::detail {
 /// while another of its devices is closing. Other backends are not held up.
 DeviceRef open_device(std::string_view uri);
 
+/// Wraps a device of the vendor's, or returns the open device that wraps it.
+DeviceRef adopt_device(std::string_view uri, std::uint64_t native_handle);
+
 /// Returns TBUF_DEVICE, unless it is unset or blank.
 std::optional<std::string> device_from_environment();
 

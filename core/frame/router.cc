@@ -76,7 +76,7 @@ class HostRoute {
                                   : mappings_[first_output].data() + i * batch.output->item_pitch();
     }
     execute(batch.work, *batch.output, items_);
-    for (const detail::HostMapping& mapping : mappings_) mapping.commit();
+    for (detail::HostMapping& mapping : mappings_) mapping.commit();
   }
 
   void clear() {

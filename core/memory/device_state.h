@@ -21,5 +21,7 @@ class DeviceState : public BackendDevice {
 
 /// The device `cpu`. It is never closed, so copies of this pointer count no references.
 const DeviceRef& host_device();
+/// Its connection. Unlike `host_device`, this may be called as the library loads.
+const std::shared_ptr<Connection>& host_connection();
 
 }  // namespace tbuf::detail

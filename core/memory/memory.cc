@@ -72,7 +72,7 @@ MemoryRef Memory::import(const DeviceRef& device, const tbuf_handle& handle, std
   const bool is_address = handle.type == TBUF_HANDLE_DEVICE_ADDRESS;
   const bool is_pointer = handle.type == TBUF_HANDLE_HOST_POINTER;
   const bool can_import = device->backend().import_memory != nullptr;
-  if (size == 0 || (is_address && !can_import) ||
+  if (size == 0 || (is_address && !can_import && device->has_addresses()) ||
       ((is_address || is_pointer) && device->uses_host_pointers())) {
     record.kind = is_address ? TBUF_MEMORY_DEVICE : TBUF_MEMORY_HOST;
     record.address = is_address ? handle.value : 0;
@@ -80,9 +80,10 @@ MemoryRef Memory::import(const DeviceRef& device, const tbuf_handle& handle, std
   } else if (can_import) {
     device->call<&tbuf_backend::import_memory>(handle.name, &handle, &record);
     memory->imported_ = true;
+    device->complete_record(record);
   } else {
     fail(ErrorCode::unsupported, "tensor ", quote(handle.name), ": ", device->uri(),
-         " cannot import memory");
+         is_address ? " has no addresses to wrap" : " cannot import memory");
   }
   // The backend holds its own reference to an object, but not to what a bare address names.
   memory->borrowed_ = is_address || is_pointer || handle.type == TBUF_HANDLE_NATIVE;
@@ -122,10 +123,12 @@ void Memory::classify() {
 /// Takes the inode of a descriptor as the identity, and returns true if that is news.
 bool Memory::identify_by(const tbuf_handle& handle) {
   struct stat file{};
-  if ((handle.type != TBUF_HANDLE_DMA_BUF && handle.type != TBUF_HANDLE_MEMFD) ||
-      fstat(static_cast<int>(handle.value), &file) != 0) {
-    return false;
-  }
+  const bool is_descriptor = handle.type == TBUF_HANDLE_DMA_BUF ||
+                             handle.type == TBUF_HANDLE_MEMFD ||
+                             handle.type == TBUF_HANDLE_OPAQUE_FD;
+  if (!is_descriptor || fstat(static_cast<int>(handle.value), &file) != 0) return false;
+  // Some drivers' opaque descriptors are all their one device file, whatever the memory.
+  if (S_ISCHR(file.st_mode)) return false;
   std::unique_lock lock(rare_changes());
   const tbuf_identity& known = record_->identity;
   if (has_inode_ || (known.issuer == file.st_dev && known.object == file.st_ino)) return false;
@@ -157,6 +160,10 @@ bool Memory::note_export(const tbuf_handle& handle) {
 
 std::pair<std::uint64_t, std::uint64_t> Memory::resolve(std::uint64_t offset,
                                                         const char* name) const {
+  if (has_flag(TBUF_MEMORY_NO_ADDRESS)) {
+    fail(ErrorCode::unsupported, "tensor ", quote(name), ": its memory on ", device_->uri(),
+         " has no address; export_memory gives its native handle and offset");
+  }
   std::pair<std::uint64_t, std::uint64_t> result{record_->address + offset, UINT64_MAX};
   if (has_flag(TBUF_MEMORY_RESOLVED) && device_->backend().resolve != nullptr) {
     device_->call<&tbuf_backend::resolve>(name, record_, offset, &result.first, &result.second);

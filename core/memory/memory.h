@@ -118,6 +118,7 @@ class Memory : public std::enable_shared_from_this<Memory> {
   }
 
   /// Returns the device's address of a byte, and how many bytes are contiguous from there.
+  /// Throws `unsupported` if the memory has no address.
   std::pair<std::uint64_t, std::uint64_t> resolve(std::uint64_t offset, const char* name) const;
 
   /// Call this once the backend has given out a descriptor for the memory. It returns true if the
@@ -169,7 +170,7 @@ class Memory : public std::enable_shared_from_this<Memory> {
   }
 
   bool has_linear_address() const {
-    return is_on_device() && !has_flag(TBUF_MEMORY_RESOLVED) &&
+    return is_on_device() && !has_flag(TBUF_MEMORY_RESOLVED | TBUF_MEMORY_NO_ADDRESS) &&
            (record_->address != 0 || record_->identity.object == 0);
   }
 

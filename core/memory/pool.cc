@@ -37,6 +37,7 @@ Block::Block(BackendDevice& device, const tbuf_allocation& request)
       stream_(request.stream) {
   const trace::Slice slice("memory", "allocate", request.name, device, request.size);
   device.call<&tbuf_backend::allocate>(request.name, &request, &record);
+  device.complete_record(record);
   auto& counters = device.counters;
   counters.allocations.add(1);
   counters.peak_bytes_allocated.raise_to(counters.bytes_allocated.add(record.size));
@@ -70,6 +71,7 @@ BlockRef Pool::acquire(const char* name, std::uint64_t size, tbuf_memory_kind ki
   } catch (const Error& error) {
     if (error.code() != ErrorCode::out_of_memory) throw;
     if (const auto release = release_finished_work.load()) release();
+    if (const auto trim_all = trim_neighbours.load()) trim_all(device_);
     trim(0);
   }
   return allocate(name, size, kind, order);

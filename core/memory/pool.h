@@ -53,7 +53,7 @@ class Pool {
   Pool& operator=(const Pool&) = delete;
   ~Pool() { trim(0); }
 
-  /// When memory runs out, this gives up what the pool and finished work hold, and tries once more.
+  /// When memory runs out, this gives up what pools and finished work hold, and tries once more.
   BlockRef acquire(const char* name, std::uint64_t size, tbuf_memory_kind kind,
                    const StreamOrder& order);
 
@@ -71,6 +71,8 @@ class Pool {
 
   /// The stream engine sets this, to have finished work let go of its memory without delay.
   static inline std::atomic<void (*)() noexcept> release_finished_work{nullptr};
+  /// The list of open devices sets this, to empty the pools that draw on the same memory as one.
+  static inline std::atomic<void (*)(const BackendDevice&)> trim_neighbours{nullptr};
 
  private:
   /// Blocks of one shelf can stand in for each other.

@@ -37,7 +37,11 @@ struct Span {
     return {memory, offset + from, count, name, tensor_offset + from, flags};
   }
 
-  std::byte* host() const { return static_cast<std::byte*>(memory->record().host) + offset; }
+  std::byte* host() const {
+    const tbuf_memory& record = memory->record();
+    return static_cast<std::byte*>(record.unguarded != nullptr ? record.unguarded : record.host) +
+           offset;
+  }
 
   /// The result borrows the region.
   tbuf_span abi() const {

@@ -15,24 +15,44 @@ namespace tbuf::detail {
 /// Throws a plugin's failure as an Error, with `context` before its message.
 [[noreturn]] void throw_status(tbuf_status status, tbuf_error& error, const std::string& context);
 
+/// What a backend's `open` gave, until its `close`. Devices whose URIs differ only in the core's
+/// own options share one.
+struct Connection {
+  Connection(const tbuf_backend& table, const DeviceUri& given);
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+
+  const tbuf_backend& backend;
+  tbuf_device_info info;
+  std::shared_ptr<void> handle;  ///< Its deleter closes the device, even if the handle is null.
+  DeviceUri uri;                 ///< It is canonical, and has none of the core's options.
+  std::string description;
+  std::atomic<bool> is_lost{false};
+};
+
 /// One open device of a backend. Every call to the backend goes through here. Thread-safe.
 class BackendDevice {
  public:
-  BackendDevice(const tbuf_backend& backend, DeviceUri uri);
+  /// `uri` is canonical, and has the core's options too.
+  BackendDevice(std::shared_ptr<Connection> connection, const DeviceUri& uri);
   BackendDevice(const BackendDevice&) = delete;
   BackendDevice& operator=(const BackendDevice&) = delete;
 
   const tbuf_backend& backend() const { return backend_; }
-  void* handle() const { return handle_.get(); }
+  const std::shared_ptr<Connection>& connection() const { return connection_; }
+  void* handle() const { return connection_->handle.get(); }
   const tbuf_device_info& info() const { return info_; }
   const std::string& uri() const { return uri_; }
   const std::string& backend_name() const { return backend_name_; }
-  const std::string& description() const { return description_; }
+  const std::string& description() const { return connection_->description; }
 
-  bool is_lost() const { return lost_.load(std::memory_order_relaxed); }
+  bool is_lost() const { return connection_->is_lost.load(std::memory_order_relaxed); }
   bool has_streams() const { return backend_.open_stream != nullptr; }
   bool checks_order() const { return (info_.flags & TBUF_DEVICE_CHECKS_ORDER) != 0; }
   bool uses_host_pointers() const { return info_.address_space == TBUF_SPACE_HOST; }
+  /// Whether the URI gave the pool's size. If not, the pool is the backend's cache.
+  bool has_requested_pool() const { return has_requested_pool_; }
+  bool has_addresses() const { return info_.address_space != TBUF_SPACE_NONE; }
   bool shares_addresses_with(const BackendDevice& other) const {
     return info_.domain == other.info_.domain;
   }
@@ -44,6 +64,9 @@ class BackendDevice {
             .size = size,
             .sync_granularity = info_.sync_granularity};
   }
+
+  /// Adds what follows from a record that the backend has filled.
+  void complete_record(tbuf_memory& record) const;
 
   /// Calls a slot that the backend has. `tensor` is named in the error, and may be null.
   template <auto slot, class... Args>
@@ -90,13 +113,12 @@ class BackendDevice {
 
   [[noreturn]] void raise(tbuf_status status, tbuf_error& error, const char* tensor);
 
+  const std::shared_ptr<Connection> connection_;
   const tbuf_backend& backend_;
   tbuf_device_info info_;
-  std::shared_ptr<void> handle_;  // Its deleter closes the device, even if the handle is null.
-  std::string uri_;
-  std::string backend_name_;
-  std::string description_;
-  std::atomic<bool> lost_{false};
+  const std::string uri_;
+  const std::string backend_name_;
+  const bool has_requested_pool_;
 };
 
 }  // namespace tbuf::detail

@@ -1,5 +1,6 @@
 #include "core/plugin/backend_registry.h"
 
+#include <algorithm>
 #include <set>
 
 #include "core/base/cancellation.h"
@@ -33,16 +34,23 @@ tbuf_backend checked_table(const tbuf_backend& given, const std::string& origin)
   return table;
 }
 
-std::vector<DeviceInfo> devices_of(const tbuf_backend& backend) {
+struct ListedDevice {
+  DeviceInfo info;
+  std::int32_t auto_rank = -1;
+};
+
+std::vector<ListedDevice> devices_of(const tbuf_backend& backend) {
   struct Listing {
-    std::string backend;
-    std::vector<DeviceInfo> devices;
-  } listing{backend.name, {}};
+    const tbuf_backend& backend;
+    std::vector<ListedDevice> devices;
+  } listing{backend, {}};
   const auto sink = [](void* list, const tbuf_device_entry* entry) {
     const auto text = [](const char* given) { return given != nullptr ? given : ""; };
-    auto& [name, devices] = *static_cast<Listing*>(list);
-    devices.push_back({DeviceUri{name, text(entry->selector), {}}.to_string(), name,
-                       text(entry->description), entry->reason == nullptr, text(entry->reason)});
+    auto& [table, devices] = *static_cast<Listing*>(list);
+    devices.push_back({{DeviceUri{table.name, text(entry->selector), {}}.to_string(), table.name,
+                        text(entry->description), entry->reason == nullptr, text(entry->reason)}});
+    if (entry->reason != nullptr || (table.flags & TBUF_BACKEND_AUTO) == 0) return;
+    devices.back().auto_rank = TBUF_HAS(tbuf_device_entry, entry, auto_rank) ? entry->auto_rank : 0;
   };
   const NoCancellation no_cancellation;
   tbuf_error error{};
@@ -92,6 +100,20 @@ class BackendTables {
   std::map<std::string, tbuf_backend> tables_;
 };
 
+std::vector<ListedDevice> list_all_devices() {
+  std::set<std::string> names = BackendTables::instance().names();
+  for (const auto& [name, file] : find_plugins("backend")) names.insert(name);
+  std::vector<ListedDevice> all;
+  for (const std::string& name : names) {
+    try {
+      std::ranges::move(devices_of(find_backend(name)), std::back_inserter(all));
+    } catch (const Error& error) {
+      all.push_back({{.uri = name, .backend = name, .reason = error.what()}});
+    }
+  }
+  return all;
+}
+
 }  // namespace
 
 const tbuf_backend& find_backend(const std::string& name) {
@@ -114,21 +136,23 @@ const tbuf_backend& find_backend(const std::string& name) {
        "; name the file libtbuf_backend_", given.name, ".so");
 }
 
+std::vector<std::string> automatic_choices() {
+  std::vector<ListedDevice> listed = list_all_devices();
+  std::ranges::stable_sort(listed, {}, &ListedDevice::auto_rank);
+  std::vector<std::string> uris;
+  for (const ListedDevice& device : listed) {
+    if (device.auto_rank >= 0) uris.push_back(device.info.uri);
+  }
+  return uris;
+}
+
 }  // namespace tbuf::detail
 
 namespace tbuf {
 
 std::vector<DeviceInfo> devices() {
-  std::set<std::string> names = detail::BackendTables::instance().names();
-  for (const auto& [name, file] : detail::find_plugins("backend")) names.insert(name);
   std::vector<DeviceInfo> all;
-  for (const std::string& name : names) {
-    try {
-      std::ranges::move(detail::devices_of(detail::find_backend(name)), std::back_inserter(all));
-    } catch (const Error& error) {
-      all.push_back({.uri = name, .backend = name, .reason = error.what()});
-    }
-  }
+  for (auto& device : detail::list_all_devices()) all.push_back(std::move(device.info));
   return all;
 }
 

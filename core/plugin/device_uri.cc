@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "core/base/failure_context.h"
 #include "core/base/text.h"
+#include "tbuf/abi/uri.h"
 
 namespace tbuf::detail {
 namespace {
@@ -53,6 +55,19 @@ DeviceUri DeviceUri::parse(std::string_view text) {
     if (!uri.options.emplace(key, value).second) refuse(text, quote(key), " is given twice");
   }
   return uri;
+}
+
+DeviceUri DeviceUri::for_backend() const {
+  DeviceUri rest = *this;
+  rest.options.erase(pool_option);
+  return rest;
+}
+
+std::optional<std::uint64_t> DeviceUri::pool_size() const {
+  const auto given = options.find(pool_option);
+  if (given == options.end()) return std::nullopt;
+  return with_context([&] { return plugin::parse_size(given->second, pool_option); },
+                      [&] { return "cannot open " + quote(to_string()); });
 }
 
 std::string DeviceUri::to_string() const {

@@ -1,9 +1,19 @@
 #include "core/runner/op_reach.h"
 
 #include "core/base/text.h"
-#include "core/copy/byte_transfer.h"
 
 namespace tbuf::detail {
+namespace {
+
+/// Returns the number whose alignment the op sees.
+std::uint64_t position_of(const Span& span, OpReach::Mode mode) {
+  if (mode == OpReach::Mode::host) return reinterpret_cast<std::uintptr_t>(span.host());
+  const Memory& memory = *span.memory;
+  if (memory.has_flag(TBUF_MEMORY_NO_ADDRESS)) return memory.record().native_offset + span.offset;
+  return memory.resolve(span.offset, span.name).first;
+}
+
+}  // namespace
 
 OpReach OpReach::of(const tbuf_op_creator& creator, const DeviceRef& device) {
   const bool is_native = creator.backend != nullptr && !device->uses_host_pointers();
@@ -14,7 +24,8 @@ OpReach OpReach::of(const tbuf_op_creator& creator, const DeviceRef& device) {
           (creator.flags & TBUF_OP_CONTIGUOUS) != 0, (creator.flags & TBUF_OP_STRIDED) != 0};
 }
 
-std::optional<Staging> OpReach::objection(const Placement& placement) const {
+std::optional<Staging> OpReach::objection(const Placement& placement,
+                                          std::uint64_t alignment) const {
   if (placement.geometry().data_size == 0) return std::nullopt;
   const std::size_t element_size = std::max(placement.geometry().bits / 8, 1);
   for (const auto& [memory, offset] : placement.pieces) {
@@ -26,12 +37,18 @@ std::optional<Staging> OpReach::objection(const Placement& placement) const {
     } else if (mode == Mode::host &&
                (!memory->is_shared_and_cached() || memory->has_flag(TBUF_MEMORY_MIRRORED))) {
       return Staging::host_op;  // A mirror is the caller's, and a job leaves it alone.
+    } else if (mode == Mode::native && device->has_addresses() &&
+               memory->has_flag(TBUF_MEMORY_NO_ADDRESS)) {
+      return Staging::no_address;
     }
   }
   const bool follows_strides =
       takes_strides && placement.geometry().bits >= 8 && placement.geometry().vector_axis < 0;
   if (!placement.is_dense() && !follows_strides) return Staging::strided;
   if (needs_contiguous && placement.lies_apart()) return Staging::apart;
+  for (std::size_t i = 0; alignment > 1 && i < placement.pieces.size(); ++i) {
+    if (position_of(placement.piece_span(i), mode) % alignment != 0) return Staging::op_alignment;
+  }
   return std::nullopt;
 }
 
@@ -45,22 +62,22 @@ Span OpReach::span_of(const Placement& placement, std::size_t piece, std::uint32
   return span.is_sparse() ? span.with(TBUF_SPAN_READ) : span;
 }
 
-tbuf_location OpReach::locate(const Span& span, const ExecutionContext& context) const {
+tbuf_location OpReach::locate(const Span& span, const ExecutionContext& context,
+                              std::vector<HostAccess>& accesses) const {
   if (span.size == 0) return {};
   if (mode != Mode::native) {
-    return {reinterpret_cast<std::uintptr_t>(begin_host_access(span, context))};
+    return {reinterpret_cast<std::uintptr_t>(accesses.emplace_back(span, context).data())};
+  }
+  const tbuf_memory& record = *span.for_device().memory;
+  if (!device->has_addresses() && span.memory->has_flag(TBUF_MEMORY_NO_ADDRESS)) {
+    return {0, record.native, record.native_offset + span.offset};
   }
   const auto [address, contiguous] = span.memory->resolve(span.offset, span.name);
   if (contiguous < span.size) {
     fail(ErrorCode::unsupported, "tensor ", quote(span.name), " takes ", span.size,
          " bytes, and only the first ", contiguous, " are contiguous for ", device->uri());
   }
-  const tbuf_memory& record = *span.for_device().memory;
   return {address, record.native, record.native_offset + span.offset};
-}
-
-void OpReach::finish(const Span& span, const ExecutionContext& context) const {
-  if (span.size != 0 && mode != Mode::native) end_host_access(span, context);
 }
 
 }  // namespace tbuf::detail

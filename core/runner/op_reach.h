@@ -1,7 +1,9 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
+#include "core/copy/byte_transfer.h"
 #include "core/runner/step_tensor.h"
 #include "tbuf/abi/op.h"
 
@@ -12,7 +14,7 @@ struct OpReach {
   enum class Mode {
     host,    ///< Pointers into host memory.
     mapped,  ///< Pointers into the device's side of a simulated device.
-    native,  ///< The device's addresses.
+    native,  ///< The device's addresses and handles.
   };
 
   static OpReach of(const tbuf_op_creator& creator, const DeviceRef& device);
@@ -20,14 +22,15 @@ struct OpReach {
   MemoryKind kind() const { return mode == Mode::host ? MemoryKind::host : MemoryKind::device; }
 
   /// Says why the op cannot use a tensor where it lies, or nothing if it can.
-  std::optional<Staging> objection(const Placement& placement) const;
+  std::optional<Staging> objection(const Placement& placement, std::uint64_t alignment) const;
 
   /// Returns the bytes of one piece that the op works on. `intent` is TBUF_SPAN_*.
   static Span span_of(const Placement& placement, std::size_t piece, std::uint32_t intent);
 
-  /// Gives the op's address for a span, which carries its intent. Call `finish` after the op.
-  tbuf_location locate(const Span& span, const ExecutionContext& context) const;
-  void finish(const Span& span, const ExecutionContext& context) const;
+  /// Gives the op's address for a span, which carries its intent. If that is a pointer, this adds
+  /// to `accesses` one that must be committed after the op.
+  tbuf_location locate(const Span& span, const ExecutionContext& context,
+                       std::vector<HostAccess>& accesses) const;
 
   DeviceRef device;
   Mode mode;

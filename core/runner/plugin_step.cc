@@ -1,17 +1,25 @@
 #include "core/runner/plugin_step.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "core/base/text.h"
 #include "core/copy/copy_router.h"
 #include "core/device/open_devices.h"
 
 namespace tbuf::detail {
+namespace {
+
+/// Every backend allocates so, which is why a staged copy suits any op.
+constexpr std::uint64_t allocation_alignment = 256;
+
+}  // namespace
 
 PluginStep::PluginStep(const PluginOp& op, std::int32_t tactic, const Tensors& tensors,
                        const DeviceRef& device)
-    : context_{sizeof context_, device->backend_name().c_str(), device->uri().c_str(),
-               device->info().ordinal, device->info().native},
+    : context_{sizeof context_,       device->backend_name().c_str(),
+               device->uri().c_str(), device->info().ordinal,
+               device->info().native, device->info().address_space},
       clone_(op.clone_for(context_)),
       reach_(OpReach::of(clone_->creator(), device)),
       input_count_(tensors.inputs.size()) {
@@ -30,8 +38,16 @@ void PluginStep::add_entry(StepTensor& tensor, std::uint32_t intent) {
          " wants an argument on ", home.device->uri(), ", which is not part of ",
          reach_.device->uri());
   }
+  std::uint64_t alignment = 1;
+  clone_->call<&tbuf_op_creator::argument_alignment>(entries_.size(), &alignment);
+  if (!std::has_single_bit(alignment) || alignment > allocation_alignment) {
+    fail(ErrorCode::invalid_argument, "op ", quote(clone_->creator().name), " wants ",
+         quote(tensor.name()), " aligned to ", alignment,
+         " bytes, which is not a power of two up to ", allocation_alignment);
+  }
   tensor.prefer(home);
-  entries_.push_back({tensor, intent, home, tensor.home().device != home.device});
+  entries_.push_back({tensor, intent, home,
+                      tensor.home().device->connection() != home.device->connection(), alignment});
 }
 
 bool PluginStep::shapes_changed() const {
@@ -74,6 +90,7 @@ void PluginStep::announce_shapes() {
 
 void PluginStep::CallEntry::describe(const TensorDesc& dense) {
   used = nullptr;
+  accesses.clear();
   if (desc != dense) abi_tensor = to_abi(desc.emplace(dense));
   argument = {sizeof argument, &abi_tensor};
 }
@@ -84,9 +101,9 @@ void PluginStep::place(CallEntry& entry) {
   const bool is_input = entry.intent == TBUF_SPAN_READ;
   const Placement& given =
       is_input ? entry.tensor.placement() : entry.tensor.provide(desc, *running_);
-  std::optional<Staging> reason = reach_.objection(given);
+  std::optional<Staging> reason = reach_.objection(given, entry.alignment);
   if (!reason && entry.has_other_home && given.geometry().data_size > 0 &&
-      given.memory().device() != entry.home.device) {
+      given.memory().device()->connection() != entry.home.device->connection()) {
     reason = Staging::two_homes;
   }
   entry.used = reason ? &entry.tensor.stage(desc, entry.home, *reason, *running_) : &given;
@@ -99,7 +116,8 @@ void PluginStep::locate(CallEntry& entry) {
   const Placement& used = *entry.used;
   entry.locations.resize(used.pieces.size());
   for (std::size_t i = 0; i < used.pieces.size(); ++i) {
-    entry.locations[i] = reach_.locate(OpReach::span_of(used, i, entry.intent), *running_);
+    entry.locations[i] =
+        reach_.locate(OpReach::span_of(used, i, entry.intent), *running_, entry.accesses);
   }
   entry.argument = {sizeof(tbuf_argument),
                     &entry.abi_tensor,
@@ -119,9 +137,8 @@ void PluginStep::finish(CallEntry& entry) {
     fail(ErrorCode::device, "op ", quote(clone_->creator().name),
          " did not call allocate_output for ", quote(entry.tensor.name()));
   }
-  for (std::size_t i = 0; i < entry.used->pieces.size(); ++i) {
-    reach_.finish(OpReach::span_of(*entry.used, i, entry.intent), *running_);
-  }
+  for (HostAccess& access : entry.accesses) access.commit();
+  entry.accesses.clear();
   if (entry.intent == TBUF_SPAN_WRITE && entry.used != &entry.tensor.placement()) {
     copy_tensor(*entry.used, entry.tensor.placement(), *running_);
   }
@@ -169,6 +186,22 @@ tbuf_call PluginStep::make_call() {
           .runner = this};
 }
 
+void PluginStep::enqueue() {
+  for (CallEntry& entry : entries_) {
+    if (entry.used != nullptr) locate(entry);
+  }
+  tbuf_call call = make_call();
+  if (call.workspace_size > 0) {
+    const Placement& space =
+        workspace_.hold(*workspace_desc_, {reach_.device, reach_.kind()}, *running_);
+    call.workspace =
+        reach_.locate(space.piece_span(0).with(TBUF_SPAN_WRITE), *running_, workspace_access_);
+  }
+  clone_->call<&tbuf_op_creator::enqueue>(&call);
+  workspace_access_.clear();
+  for (CallEntry& entry : entries_) finish(entry);
+}
+
 void PluginStep::run(const ExecutionContext& context) {
   running_ = &context;
   if (!workspace_desc_ || shapes_changed()) {
@@ -181,18 +214,13 @@ void PluginStep::run(const ExecutionContext& context) {
     if (!entries_[i].desc->is_dynamic()) place(entries_[i]);
   }
   if (reach_.mode != OpReach::Mode::native) context.drain();
-  for (CallEntry& entry : entries_) {
-    if (entry.used != nullptr) locate(entry);
+  try {
+    enqueue();
+  } catch (...) {
+    for (CallEntry& entry : entries_) entry.accesses.clear();
+    workspace_access_.clear();
+    throw;
   }
-
-  tbuf_call call = make_call();
-  if (call.workspace_size > 0) {
-    const Placement& space =
-        workspace_.hold(*workspace_desc_, {reach_.device, reach_.kind()}, context);
-    call.workspace = reach_.locate(space.piece_span(0).with(TBUF_SPAN_WRITE), context);
-  }
-  clone_->call<&tbuf_op_creator::enqueue>(&call);
-  for (CallEntry& entry : entries_) finish(entry);
 }
 
 }  // namespace tbuf::detail

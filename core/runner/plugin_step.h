@@ -23,10 +23,12 @@ class PluginStep final : public StepExecutor {
     std::uint32_t intent;             // TBUF_SPAN_READ or TBUF_SPAN_WRITE.
     Home home;                        // Where the op wants it.
     bool has_other_home;              // An earlier step had the tensor put elsewhere.
+    std::uint64_t alignment;          // What the op demands of its locations.
     const Placement* used = nullptr;  // Null until it is placed for the running job.
     std::optional<TensorDesc> desc{};
     tbuf_tensor abi_tensor{};
     std::vector<tbuf_location> locations{};
+    std::vector<HostAccess> accesses{};  // These are open while a host op runs.
     tbuf_argument argument{};
 
     /// Gives it a dense description and, for now, no location.
@@ -41,6 +43,7 @@ class PluginStep final : public StepExecutor {
   void finish(CallEntry& entry);
   void allocate_output(std::size_t index, const std::int64_t* shape);
   tbuf_call make_call();
+  void enqueue();
 
   // These three outlive the clone, which may wait for its launches as it ends.
   Scratch workspace_;
@@ -58,6 +61,7 @@ class PluginStep final : public StepExecutor {
   std::optional<TensorDesc> workspace_desc_;
 
   const ExecutionContext* running_ = nullptr;  // The context of the running job.
+  std::vector<HostAccess> workspace_access_;
 };
 
 }  // namespace tbuf::detail

@@ -27,6 +27,11 @@ std::string remedy_for(Staging reason, const DeviceState& device) {
       return "Its batch items lie apart, and an op needs them together: pass one allocation.";
     case Staging::unaligned:
       return "Its address is not a multiple of its element size: align it.";
+    case Staging::op_alignment:
+      return "It is not aligned as an op demands: begin it at a multiple of 256 bytes, as the "
+             "runner's own buffers do.";
+    case Staging::no_address:
+      return "Its memory has no device address, and an op needs one: use the runner's own buffer.";
     case Staging::two_homes:
       return "Two steps reach different banks: connect them to the same one.";
   }

@@ -18,6 +18,8 @@ enum class Staging {
   broken_rows,
   apart,
   unaligned,
+  op_alignment,
+  no_address,
   two_homes
 };
 

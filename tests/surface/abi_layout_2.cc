@@ -19,7 +19,7 @@ static_assert(AT(issuer, 0, 8) && AT(object, 8, 8) && AT(offset, 16, 8) && sizeo
 
 namespace tbuf_memory_layout {
 using S = tbuf_memory;
-static_assert(AT(identity, 72, 24) && AT(sync_granularity, 96, 8));
+static_assert(AT(identity, 72, 24) && AT(sync_granularity, 96, 8) && AT(unguarded, 104, 8));
 }  // namespace tbuf_memory_layout
 
 namespace tbuf_region_layout {
@@ -45,5 +45,35 @@ using S = tbuf_argument;
 static_assert(AT(strides, 48, 8) && AT(item_pitch, 56, 8));
 static_assert(TBUF_OP_STRIDED == 2);
 }  // namespace tbuf_argument_layout
+
+namespace tbuf_device_entry_layout {
+using S = tbuf_device_entry;
+static_assert(AT(auto_rank, 32, 4));
+}  // namespace tbuf_device_entry_layout
+
+namespace tbuf_uri_layout {
+using S = tbuf_uri;
+static_assert(AT(adopted, 40, 8));
+}  // namespace tbuf_uri_layout
+
+namespace tbuf_context_layout {
+using S = tbuf_context;
+static_assert(AT(address_space, 40, 4));
+}  // namespace tbuf_context_layout
+
+namespace tbuf_block_layout {
+using S = tbuf_block;
+static_assert(AT(struct_size, 0, 8) && AT(id, 8, 4) && AT(size, 16, 8) && AT(offset, 24, 8));
+}  // namespace tbuf_block_layout
+
+namespace tbuf_op_creator_layout {
+using S = tbuf_op_creator;
+static_assert(AT(argument_alignment, 128, 8) && AT(takes_device_addresses, 136, 8) &&
+              AT(place_in_block, 144, 8));
+}  // namespace tbuf_op_creator_layout
+
+static_assert(TBUF_SPAN_SCOPE == 8 && TBUF_SPAN_NOT_DOWNLOADED == 16);
+static_assert(TBUF_SPACE_VULKAN == 6 && TBUF_HANDLE_OPAQUE_FD == 6 &&
+              TBUF_MEMORY_NO_ADDRESS == 16 && TBUF_BACKEND_ADOPTS == 2);
 
 // NOLINTEND(bugprone-sizeof-expression, misc-redundant-expression)

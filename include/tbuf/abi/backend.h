@@ -2,7 +2,8 @@
  *
  * Every call may come from any thread, several at once. The core has checked each span against
  * its memory, and never passes an empty one. A `stream` is one from `open_stream`, and the call
- * then only queues the work; with NULL the call returns when the work is complete. */
+ * then only queues the work; with NULL the call returns when the work is complete. Queued work
+ * reads and writes all memory in its turn, the host's included, and not as it is queued. */
 #ifndef TBUF_ABI_BACKEND_H_
 #define TBUF_ABI_BACKEND_H_
 
@@ -15,6 +16,11 @@ typedef struct tbuf_device_entry {
   const char* selector;    /* What follows "backend:" in its URI, or "". */
   const char* description; /* For people. */
   const char* reason;      /* Why it cannot be used, and the remedy. NULL when it can. */
+
+  /* Since release 2. */
+
+  /* With TBUF_BACKEND_AUTO: "auto" tries lower ranks first, and never picks a negative one. */
+  int32_t auto_rank;
 } tbuf_device_entry;
 
 /* The core copies the entry before this returns. */
@@ -27,17 +33,13 @@ typedef struct tbuf_uri {
   size_t option_count;
   const char* const* keys;
   const char* const* values;
-} tbuf_uri;
 
-typedef int32_t tbuf_address_space;
-enum {
-  TBUF_SPACE_NONE = 0,
-  TBUF_SPACE_HOST = 1, /* Plain pointers. */
-  TBUF_SPACE_PHYSICAL = 2,
-  TBUF_SPACE_CUDA = 3,
-  TBUF_SPACE_XRT = 4,
-  TBUF_SPACE_PRIVATE = 5 /* Means something to this backend alone. */
-};
+  /* Since release 2. */
+
+  /* If set, `open` wraps this device of the vendor's without owning it, and gives it a selector
+   * that no other device has. Only a table with TBUF_BACKEND_ADOPTS gets one. */
+  const uint64_t* adopted;
+} tbuf_uri;
 
 enum {
   /* The core reports queued work that races on this device's streams or memory. */
@@ -73,10 +75,13 @@ typedef int32_t tbuf_memory_kind;
 enum { TBUF_MEMORY_HOST = 0, TBUF_MEMORY_SHARED = 1, TBUF_MEMORY_DEVICE = 2 };
 
 enum {
-  TBUF_MEMORY_UNCACHED = 1 << 0, /* The core stays off `host`, and calls `read` and `write`. */
-  TBUF_MEMORY_MIRRORED = 1 << 1, /* `host` is a second copy, so `sync` moves the bytes. */
-  TBUF_MEMORY_RESOLVED = 1 << 2, /* Scattered, or at an unknown address: ask `resolve`. */
-  TBUF_MEMORY_READ_ONLY = 1 << 3 /* An import that may not be written. The core refuses writes. */
+  TBUF_MEMORY_UNCACHED = 1 << 0,  /* The core stays off `host`, and calls `read` and `write`. */
+  TBUF_MEMORY_MIRRORED = 1 << 1,  /* `host` is a second copy, so `sync` moves the bytes. */
+  TBUF_MEMORY_RESOLVED = 1 << 2,  /* Scattered, or at an unknown address: ask `resolve`. */
+  TBUF_MEMORY_READ_ONLY = 1 << 3, /* An import that may not be written. The core refuses writes. */
+  /* Since release 2. The device reaches it only by `native` and `native_offset`, which are also its
+   * identity unless the backend gives one. With TBUF_SPACE_NONE, an `address` of 0 implies it. */
+  TBUF_MEMORY_NO_ADDRESS = 1 << 4
 };
 
 /* Names the object that holds some memory, so that the core orders the work on two imports of it.
@@ -106,6 +111,9 @@ typedef struct tbuf_memory {
 
   tbuf_identity identity;
   uint64_t sync_granularity; /* How far `sync` may widen a range. It arrives as the device's. */
+  /* For a sanitizer that traps accesses to `host`: a second mapping of the same bytes, which never
+   * traps. The core works through it, and tells `begin_use` of such memory whatever its kind. */
+  void* unguarded;
 } tbuf_memory;
 
 typedef struct tbuf_allocation {
@@ -122,7 +130,8 @@ enum {
   TBUF_HANDLE_DEVICE_ADDRESS = 2,
   TBUF_HANDLE_DMA_BUF = 3, /* Importing duplicates a descriptor; exporting makes a new one. */
   TBUF_HANDLE_MEMFD = 4,
-  TBUF_HANDLE_NATIVE = 5 /* As tbuf_memory.native. Importing takes a reference of its own. */
+  TBUF_HANDLE_NATIVE = 5,   /* As tbuf_memory.native. Importing takes a reference of its own. */
+  TBUF_HANDLE_OPAQUE_FD = 6 /* Since release 2. A descriptor that only the same driver knows. */
 };
 
 typedef struct tbuf_handle {
@@ -133,10 +142,19 @@ typedef struct tbuf_handle {
   uint64_t offset; /* Where the memory begins in that object. 0 for pointers and addresses. */
 } tbuf_handle;
 
+/* The first two give the intent, by which a backend that has `prepare_write` and `finish_read` can
+ * pair the host's accesses, as maps and unmaps. With an intent, `prepare_write` or a `sync` to the
+ * host opens an access. The same span closes it once: by a `sync` to the device if it was written,
+ * and otherwise by `finish_read`. A sync with no intent, such as one by hand, stands alone. */
 enum {
-  TBUF_SPAN_READ = 1 << 0, /* These two give the intent. A sync by hand has neither. */
+  TBUF_SPAN_READ = 1 << 0,
   TBUF_SPAN_WRITE = 1 << 1,
-  TBUF_SPAN_SPARSE = 1 << 2 /* It may cover bytes that nothing wrote, such as a row's padding. */
+  TBUF_SPAN_SPARSE = 1 << 2, /* It may cover bytes that nothing wrote, such as a row's padding. */
+
+  /* Since release 2. These come only to `begin_use` and `end_use`, for memory with `unguarded`. */
+
+  TBUF_SPAN_SCOPE = 1 << 3,         /* It is no work but a scope, whose bytes must not trap. */
+  TBUF_SPAN_NOT_DOWNLOADED = 1 << 4 /* The work wrote a device's copy of these bytes instead. */
 };
 
 /* Runs of bytes at regular distances, such as the rows of a pitched picture. Run (i0, i1, ...)
@@ -174,7 +192,10 @@ struct tbuf_preprocessing; /* In preprocessing.h. */
 
 /* ---- The table ---- */
 
-enum { TBUF_BACKEND_AUTO = 1 << 0 /* An accelerator that the URI "auto" may pick. */ };
+enum {
+  TBUF_BACKEND_AUTO = 1 << 0,  /* An accelerator that the URI "auto" may pick. */
+  TBUF_BACKEND_ADOPTS = 1 << 1 /* Since release 2. `open` takes tbuf_uri.adopted. */
+};
 
 typedef struct tbuf_backend {
   size_t struct_size;
@@ -187,6 +208,7 @@ typedef struct tbuf_backend {
 
   /* Failing makes the whole backend unavailable, with the message as the reason. */
   tbuf_status (*list_devices)(tbuf_device_sink sink, void* list, tbuf_error* error);
+  /* URIs that differ only in the core's own options, such as `pool`, share one call of this. */
   tbuf_status (*open)(const tbuf_uri* uri, tbuf_device_info* info, void** device,
                       tbuf_error* error);
   /* Comes after everything made from the device was released. */
@@ -194,7 +216,8 @@ typedef struct tbuf_backend {
   /* Aligned to 256 bytes, with any contents, and with no dirty cache line. */
   tbuf_status (*allocate)(void* device, const tbuf_allocation* request, tbuf_memory* memory,
                           tbuf_error* error);
-  /* Undoes `allocate` or `import_memory`. `stream` is the one it was allocated on. */
+  /* Undoes `allocate` or `import_memory`. `stream` is the one it was allocated on, and what that
+   * holds now may still use the memory. */
   void (*release)(void* device, const tbuf_memory* memory, void* stream);
   /* Makes one side of shared memory see what the other wrote. */
   tbuf_status (*sync)(void* device, const tbuf_span* span, tbuf_direction direction, void* stream,
@@ -256,7 +279,8 @@ typedef struct tbuf_backend {
   tbuf_status (*begin_use)(void* device, const tbuf_span* span, const char* work,
                            tbuf_error* error);
   tbuf_status (*end_use)(void* device, const tbuf_span* span, const char* work, tbuf_error* error);
-  /* A scope or a copy is done with a span that it fetched, by `sync`, only to read. */
+
+  /* Optional: closes a host access that only read its span, or that failed before its sync. */
   void (*finish_read)(void* device, const tbuf_span* span);
 
   /* Since release 2. */
@@ -264,7 +288,7 @@ typedef struct tbuf_backend {
   /* Optional slots for regions. Each is the slot of the shorter name, for spans that have a
    * `region`, and must leave the bytes between the runs as they are. Without one, or on
    * TBUF_UNSUPPORTED, the core calls the shorter one, for several runs at once where that is safe.
-   * A backend that has `sync_region` gets regions in the four slots for simulation too. */
+   * A backend that has `sync_region` gets regions in the four slots above too. */
 
   tbuf_status (*sync_region)(void* device, const tbuf_span* span, tbuf_direction direction,
                              void* stream, tbuf_error* error);

@@ -36,11 +36,11 @@ class DeviceList {
  public:
   DeviceList(tbuf_device_sink sink, void* list) : sink_(sink), list_(list) {}
 
-  /// A `reason` marks the device as unusable.
+  /// A `reason` marks the device as unusable. `auto_rank` is as in backend.h.
   void add(const std::string& selector, const std::string& description,
-           const std::string& reason = {}) const {
+           const std::string& reason = {}, std::int32_t auto_rank = 0) const {
     const tbuf_device_entry entry{sizeof entry, selector.c_str(), description.c_str(),
-                                  reason.empty() ? nullptr : reason.c_str()};
+                                  reason.empty() ? nullptr : reason.c_str(), auto_rank};
     sink_(list_, &entry);
   }
 

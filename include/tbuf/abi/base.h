@@ -1,4 +1,4 @@
-/* What backends and ops share: the version, errors and element types. Plain C11.
+/* What backends and ops share: the version, errors, address spaces and element types. Plain C11.
  *
  * A struct that begins with `struct_size` only ever grows at its end. Whoever owns an instance
  * sets that member, and the other side checks TBUF_HAS before it touches a member that is newer
@@ -46,6 +46,18 @@ enum {
 typedef struct tbuf_error {
   char message[1024];
 } tbuf_error;
+
+/* What a device's addresses mean. */
+typedef int32_t tbuf_address_space;
+enum {
+  TBUF_SPACE_NONE = 0, /* It has none: its memory is reached by a handle and an offset. */
+  TBUF_SPACE_HOST = 1, /* Plain pointers. */
+  TBUF_SPACE_PHYSICAL = 2,
+  TBUF_SPACE_CUDA = 3,
+  TBUF_SPACE_XRT = 4,
+  TBUF_SPACE_PRIVATE = 5, /* Means something to this backend alone. */
+  TBUF_SPACE_VULKAN = 6   /* Since release 2. Buffer device addresses. */
+};
 
 typedef int32_t tbuf_dtype;
 enum {

@@ -54,7 +54,7 @@ typedef struct tbuf_signature {
 
 /* Where some bytes are. It never grows, so it can stand in arrays. */
 typedef struct tbuf_location {
-  uint64_t address; /* A pointer for a host op, else the device's address. */
+  uint64_t address; /* A pointer for a host op, else the device's address, if it has addresses. */
   uint64_t native;  /* The backend's handle, such as an xrt::bo*, */
   uint64_t offset;  /* and where the bytes begin in it. */
 } tbuf_location;
@@ -98,7 +98,20 @@ typedef struct tbuf_context {
   const char* device_uri;
   uint32_t ordinal;
   uint64_t native_device; /* As tbuf_device_info.native. */
+
+  /* Since release 2. */
+
+  tbuf_address_space address_space;
 } tbuf_context;
+
+/* Where an argument must lie, for hardware that finds several tensors from one base address. Each
+ * batch item has a contiguous block of its own. It arrives zeroed, apart from `struct_size`. */
+typedef struct tbuf_block {
+  size_t struct_size;
+  uint32_t id;     /* Arguments with the same id share a block, and agree on its size. */
+  uint64_t size;   /* With 0, the argument may lie anywhere. */
+  uint64_t offset; /* Where the argument's batch item begins in the block. */
+} tbuf_block;
 
 typedef struct tbuf_call {
   size_t struct_size;
@@ -164,6 +177,19 @@ typedef struct tbuf_op_creator {
    * set `device_uri` to the device, of the runner's domain, on which the runner is to allocate
    * that argument. `index` counts inputs, then outputs. The text lives as long as the clone. */
   tbuf_status (*place_argument)(void* op, size_t index, const char** device_uri, tbuf_error* error);
+
+  /* Optional, since release 2. Each is asked of a clone once, or once for each argument with
+   * `index` as in `place_argument`. */
+
+  /* It may raise `*alignment` from 1 to a power of two, at most 256. Each of the argument's
+   * locations then has an address, or on a device with none an offset, that is a multiple of it.
+   * The runner stages what is not aligned so. */
+  tbuf_status (*argument_alignment)(void* op, size_t index, uint64_t* alignment, tbuf_error* error);
+  /* For a host op that drives hardware, such as a DPU. If it sets `*takes` to 1, its arguments come
+   * at the device's addresses. It still gets no stream, and completes its work. */
+  tbuf_status (*takes_device_addresses)(void* op, int32_t* takes, tbuf_error* error);
+  /* The runner lays its own buffers out so, and stages a block whose arguments lie otherwise. */
+  tbuf_status (*place_in_block)(void* op, size_t index, tbuf_block* block, tbuf_error* error);
 } tbuf_op_creator;
 
 /* The one symbol of libtbuf_op_NAME.so: its creators, ending with NULL. They live for ever. */

@@ -18,6 +18,9 @@
 //     void on_shape_change(Tensors inputs, Tensors outputs);
 //     void set_tactic(std::int32_t tactic);
 //     const char* place_argument(std::size_t index);
+//     std::uint64_t argument_alignment(std::size_t index);
+//     bool takes_device_addresses();
+//     void place_in_block(std::size_t index, tbuf_block& block);
 //   };
 //   TBUF_EXPORT_OPS(MyOp)
 //
@@ -186,9 +189,27 @@ struct OpSlots {
         return guard(error, [&] { self(op).set_tactic(tactic); });
       };
     }
+  }
+
+  static void add_placement(tbuf_op_creator& table) {
     if constexpr (requires { &Impl::place_argument; }) {
       table.place_argument = [](void* op, auto index, auto device_uri, tbuf_error* error) {
         return guard(error, [&] { *device_uri = self(op).place_argument(index); });
+      };
+    }
+    if constexpr (requires { &Impl::argument_alignment; }) {
+      table.argument_alignment = [](void* op, auto index, auto alignment, tbuf_error* error) {
+        return guard(error, [&] { *alignment = self(op).argument_alignment(index); });
+      };
+    }
+    if constexpr (requires { &Impl::takes_device_addresses; }) {
+      table.takes_device_addresses = [](void* op, auto takes, tbuf_error* error) {
+        return guard(error, [&] { *takes = self(op).takes_device_addresses(); });
+      };
+    }
+    if constexpr (requires { &Impl::place_in_block; }) {
+      table.place_in_block = [](void* op, auto index, tbuf_block* block, tbuf_error* error) {
+        return guard(error, [&] { self(op).place_in_block(index, *block); });
       };
     }
   }
@@ -201,6 +222,7 @@ struct OpSlots {
     if constexpr (requires { Impl::flags; }) table.flags = Impl::flags;
     add_required(table);
     add_optional(table);
+    add_placement(table);
     return table;
   }
 };

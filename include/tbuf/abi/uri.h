@@ -52,6 +52,12 @@ class Uri {
     return value;
   }
 
+  /// The vendor's device that is to be wrapped, if any.
+  std::optional<std::uint64_t> adopted() const {
+    if (!TBUF_HAS(tbuf_uri, &uri_, adopted) || uri_.adopted == nullptr) return std::nullopt;
+    return *uri_.adopted;
+  }
+
   std::optional<std::string_view> text(std::string_view key) const {
     for (std::size_t i = 0; i < uri_.option_count; ++i) {
       if (key == uri_.keys[i]) return uri_.values[i];

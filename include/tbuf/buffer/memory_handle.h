@@ -13,6 +13,7 @@ struct MemoryHandle {
     dma_buf = TBUF_HANDLE_DMA_BUF,            ///< A file descriptor.
     memfd = TBUF_HANDLE_MEMFD,                ///< A file descriptor.
     native = TBUF_HANDLE_NATIVE,              ///< The vendor's object: an xrt::bo*, a CUdeviceptr.
+    opaque_fd = TBUF_HANDLE_OPAQUE_FD,  ///< A file descriptor that only the same driver knows.
   };
 
   Type type;

@@ -20,15 +20,17 @@ enum class MemoryKind : std::int32_t {
 
 /// What a device address means.
 enum class AddressSpace : std::int32_t {
-  none = TBUF_SPACE_NONE,
+  none = TBUF_SPACE_NONE,  ///< There are no addresses, only handles, as in OpenCL.
   host = TBUF_SPACE_HOST,  ///< A plain pointer.
   physical = TBUF_SPACE_PHYSICAL,
   cuda = TBUF_SPACE_CUDA,
   xrt = TBUF_SPACE_XRT,
   other = TBUF_SPACE_PRIVATE,  ///< The backend's own, as on `sim`.
+  vulkan = TBUF_SPACE_VULKAN,  ///< Buffer device addresses.
 };
 
-/// What a device has done since it was opened.
+/// What a device has done since it was opened. A pool that the backend keeps unasked, with no
+/// `pool` in the URI, is its cache, and counts in neither `bytes_allocated` nor `bytes_pooled`.
 struct DeviceStatistics {
   std::uint64_t allocations = 0;      ///< Those that reached the backend.
   std::uint64_t bytes_allocated = 0;  ///< Now, what the pool holds included.
@@ -52,11 +54,16 @@ class TBUF_API Device {
  public:
   /// Opens "backend[:selector][?key=value&...]", or "auto": the first usable accelerator, else
   /// `cpu`. Every backend takes `pool=SIZE`, which keeps up to that much freed memory for reuse.
-  /// Opening a URI that is already open gives the same device.
+  /// Opening a URI that is already open gives the same device. With another `pool` it gives a
+  /// device that has its own pool and statistics, and shares all else.
   static Device open(std::string_view uri);
 
   /// The default device: TBUF_DEVICE, else "auto".
   static Device open();
+
+  /// Wraps the vendor's device, which must outlive all that uses the result. `uri` gives the
+  /// backend and its options. While the result is open, its `uri()` opens it too.
+  static Device adopt(std::string_view uri, std::uintptr_t native_handle);
 
   // Declared so that moving copies, and no handle is ever hollow.
   Device(const Device&) = default;
@@ -65,6 +72,8 @@ class TBUF_API Device {
   /// The canonical spelling.
   const std::string& uri() const;
   const std::string& backend() const;
+  /// The backend's table, whose optional slots tell what it can do. It lives for ever.
+  const tbuf_backend& backend_table() const;
   const std::string& description() const;
   std::uint32_t ordinal() const;
   AddressSpace address_space() const;

@@ -27,7 +27,8 @@ class TBUF_API Event {
   Event(const Event&) = default;
   Event& operator=(const Event&) = default;
 
-  /// This does not block. Once the event is complete, it throws as `synchronize` does.
+  /// This does not block. Once the event is complete it stays so, and this throws as `synchronize`
+  /// does.
   bool is_complete() const;
 
   /// Waits for the work and its callbacks, and throws the outcome if that is an error.
