@@ -17,6 +17,7 @@ tbuf_library(
     deps = [
         ":byte_table",
         "//core/convert:arithmetic",
+        "//core/convert:instruction_sets",
     ],
 )
 

@@ -10,15 +10,8 @@
 #include <limits>
 #include <utility>
 
+#include "core/convert/simd/instruction_sets.h"
 #include "tbuf/convert/numbers.h"
-
-#ifndef HWY_DISABLED_TARGETS
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
-#define HWY_DISABLE_PCLMUL_AES
-#ifndef __x86_64__
-#define HWY_COMPILE_ONLY_STATIC
-#endif
-#endif
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/convert/simd/kernels.cc"
@@ -27,7 +20,7 @@
 //
 #include <hwy/cache_control.h>
 
-#if HWY_TARGET <= HWY_SSE4 || (HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64)
+#if TBUF_TARGET_HAS_KERNELS
 
 HWY_BEFORE_NAMESPACE();
 namespace tbuf::convert::HWY_NAMESPACE {
@@ -45,10 +38,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 void fence() { hwy::FlushStream(); }
 
 constexpr Kernels kernels{
-    .name = HWY_TARGET <= HWY_AVX3   ? "AVX-512"
-            : HWY_TARGET == HWY_AVX2 ? "AVX2"
-            : HWY_TARGET == HWY_SSE4 ? "SSE4"
-                                     : "NEON",
+    .name = TBUF_TARGET_NAME,
     .decode = find_decode,
     .decode_channel = find_decode_channel,
     .encode = find_encode,
@@ -75,33 +65,22 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace tbuf::convert {
+namespace {
+#include "core/convert/simd/compiled_kernels.inc"
+}  // namespace
 
 std::span<const Kernels* const> usable_kernels() {
 #if HWY_ARCH_X86_64
-  // The best first. Each level of x86-64 includes those below it.
-  static constexpr std::array all{
-#if HWY_TARGETS & HWY_AVX3
-      &N_AVX3::kernels,
-#endif
-#if HWY_TARGETS & HWY_AVX2
-      &N_AVX2::kernels,
-#endif
-#if HWY_TARGETS & HWY_SSE4
-      &N_SSE4::kernels,
-#endif
-  };
+  // Each level of x86-64 includes those below it.
   __builtin_cpu_init();
   const bool sse4 = __builtin_cpu_supports("sse4.2");
   const bool avx2 = sse4 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                     __builtin_cpu_supports("bmi2");
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512bw") &&
                       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-  return std::span(all).subspan(!avx512 + !avx2 + !sse4);
-#elif HWY_ARCH_ARM_A64
-  static constexpr std::array all{&HWY_NAMESPACE::kernels};
-  return all;
+  return compiled_kernels().subspan(!avx512 + !avx2 + !sse4);
 #else
-  return {};
+  return compiled_kernels();
 #endif
 }
 

@@ -3,20 +3,14 @@
 
 #include <algorithm>
 
-#ifndef HWY_DISABLED_TARGETS
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
-#define HWY_DISABLE_PCLMUL_AES
-#ifndef __x86_64__
-#define HWY_COMPILE_ONLY_STATIC
-#endif
-#endif
+#include "core/convert/simd/instruction_sets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/frame/simd/kernels.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#if HWY_TARGET <= HWY_SSE4 || (HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64)
+#if TBUF_TARGET_HAS_KERNELS
 
 HWY_BEFORE_NAMESPACE();
 namespace tbuf::frame::HWY_NAMESPACE {
@@ -29,10 +23,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 #include "core/frame/simd/level_kernels.inc"
 
 constexpr Kernels kernels{
-    .name = HWY_TARGET <= HWY_AVX3   ? "AVX-512"
-            : HWY_TARGET == HWY_AVX2 ? "AVX2"
-            : HWY_TARGET == HWY_SSE4 ? "SSE4"
-                                     : "NEON",
+    .name = TBUF_TARGET_NAME,
     .blocks = blocks,
     .blend_pairs = find_blend_pairs,
     .blend_rows = blend_rows,
@@ -54,27 +45,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tbuf::frame {
 
-std::span<const Kernels* const> compiled_kernels() {
-#if HWY_ARCH_X86_64
-  static constexpr std::array all{
-#if HWY_TARGETS & HWY_AVX3
-      &N_AVX3::kernels,
-#endif
-#if HWY_TARGETS & HWY_AVX2
-      &N_AVX2::kernels,
-#endif
-#if HWY_TARGETS & HWY_SSE4
-      &N_SSE4::kernels,
-#endif
-  };
-  return all;
-#elif HWY_ARCH_ARM_A64
-  static constexpr std::array all{&HWY_NAMESPACE::kernels};
-  return all;
-#else
-  return {};
-#endif
-}
+#include "core/convert/simd/compiled_kernels.inc"
 
 }  // namespace tbuf::frame
 #endif
