@@ -160,12 +160,14 @@ bool Memory::note_export(const tbuf_handle& handle) {
 
 std::pair<std::uint64_t, std::uint64_t> Memory::resolve(std::uint64_t offset,
                                                         const char* name) const {
-  if (has_flag(TBUF_MEMORY_NO_ADDRESS)) {
+  // A backend that resolves this memory knows better why it has no address.
+  const bool asks_backend = has_flag(TBUF_MEMORY_RESOLVED) && device_->backend().resolve != nullptr;
+  if (has_flag(TBUF_MEMORY_NO_ADDRESS) && !asks_backend) {
     fail(ErrorCode::unsupported, "tensor ", quote(name), ": its memory on ", device_->uri(),
          " has no address; export_memory gives its native handle and offset");
   }
   std::pair<std::uint64_t, std::uint64_t> result{record_->address + offset, UINT64_MAX};
-  if (has_flag(TBUF_MEMORY_RESOLVED) && device_->backend().resolve != nullptr) {
+  if (asks_backend) {
     device_->call<&tbuf_backend::resolve>(name, record_, offset, &result.first, &result.second);
   }
   return result;

@@ -91,7 +91,7 @@ IoBinding::IoBinding(const Graph& graph, Executor& executor, std::function<void(
       StepTensor& tensor = executor.tensor(index);
       const DeviceRef device = tensor.home().device;
       side.entries.push_back(
-          {on_device(graph.tensors[index], device), device, tensor.own_buffer()});
+          {on_device(graph.tensors[index], device), device, tensor.own_buffer(), tensor.slot()});
       bound_.push_back({side.entries.back().declared, {}});
     }
     for (const Entry& entry : side.entries) side.descs.push_back(&entry.declared);
@@ -131,7 +131,8 @@ std::vector<TensorDesc> IoBinding::describe_outputs(const std::vector<TensorDesc
 Placement IoBinding::Entry::room_for(const TensorDesc& desc) const {
   std::vector<std::int64_t> shape = desc.get_shape();
   std::ranges::replace(shape, -1, 0);
-  return own.room_for(on_device(desc.with_shape(std::move(shape)), device), device);
+  const TensorDesc sized = on_device(desc.with_shape(std::move(shape)), device);
+  return slot ? slot.room_for(sized) : own.room_for(sized, device);
 }
 
 const std::vector<TensorBuffer*>& IoBinding::Side::allocate_own_buffers() {

@@ -64,6 +64,7 @@ class IoBinding {
     TensorDesc declared;
     DeviceRef device;
     ResizableBuffer& own;
+    BlockSlot slot;
     std::optional<TensorDesc> last_checked{};  // A buffer described like this needs no new check.
     std::optional<Placement> new_room{};       // Where an own output goes if the job is accepted.
 

@@ -5,23 +5,29 @@
 namespace tbuf::detail {
 namespace {
 
-/// Returns the number whose alignment the op sees.
-std::uint64_t position_of(const Span& span, OpReach::Mode mode) {
-  if (mode == OpReach::Mode::host) return reinterpret_cast<std::uintptr_t>(span.host());
+OpReach::Position position_of(const Span& span, OpReach::Mode mode) {
+  if (mode == OpReach::Mode::host) return {0, reinterpret_cast<std::uintptr_t>(span.host())};
   const Memory& memory = *span.memory;
-  if (memory.has_flag(TBUF_MEMORY_NO_ADDRESS)) return memory.record().native_offset + span.offset;
-  return memory.resolve(span.offset, span.name).first;
+  if (memory.has_flag(TBUF_MEMORY_NO_ADDRESS)) {
+    return {memory.record().native, memory.record().native_offset + span.offset};
+  }
+  return {0, memory.resolve(span.offset, span.name).first};
 }
 
 }  // namespace
 
-OpReach OpReach::of(const tbuf_op_creator& creator, const DeviceRef& device) {
-  const bool is_native = creator.backend != nullptr && !device->uses_host_pointers();
+OpReach OpReach::of(OpInstance& clone, const DeviceRef& device) {
+  const tbuf_op_creator& creator = clone.creator();
+  std::int32_t takes_addresses = 0;
+  clone.call<&tbuf_op_creator::takes_device_addresses>(&takes_addresses);
+  const bool is_native =
+      (creator.backend != nullptr || takes_addresses != 0) && !device->uses_host_pointers();
   return {device,
           is_native                          ? Mode::native
           : device->backend().map != nullptr ? Mode::mapped
                                              : Mode::host,
-          (creator.flags & TBUF_OP_CONTIGUOUS) != 0, (creator.flags & TBUF_OP_STRIDED) != 0};
+          is_native && creator.backend != nullptr, (creator.flags & TBUF_OP_CONTIGUOUS) != 0,
+          (creator.flags & TBUF_OP_STRIDED) != 0};
 }
 
 std::optional<Staging> OpReach::objection(const Placement& placement,
@@ -47,9 +53,23 @@ std::optional<Staging> OpReach::objection(const Placement& placement,
   if (!placement.is_dense() && !follows_strides) return Staging::strided;
   if (needs_contiguous && placement.lies_apart()) return Staging::apart;
   for (std::size_t i = 0; alignment > 1 && i < placement.pieces.size(); ++i) {
-    if (position_of(placement.piece_span(i), mode) % alignment != 0) return Staging::op_alignment;
+    if (position_of(placement.piece_span(i), mode).number % alignment != 0) {
+      return Staging::op_alignment;
+    }
   }
   return std::nullopt;
+}
+
+std::vector<OpReach::Position> OpReach::block_starts(const Placement& placement,
+                                                     std::uint64_t offset) const {
+  std::vector<Position> starts;
+  if (placement.geometry().data_size == 0) return starts;
+  for (std::size_t item = 0; item < placement.geometry().batch; ++item) {
+    const Piece piece = placement.item_piece(item);
+    starts.push_back(position_of({piece.memory.get(), piece.offset, 1, placement.name()}, mode));
+    starts.back().number -= offset;
+  }
+  return starts;
 }
 
 Span OpReach::span_of(const Placement& placement, std::size_t piece, std::uint32_t intent) {

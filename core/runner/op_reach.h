@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/copy/byte_transfer.h"
+#include "core/op/op_instance.h"
 #include "core/runner/step_tensor.h"
 #include "tbuf/abi/op.h"
 
@@ -17,12 +18,24 @@ struct OpReach {
     native,  ///< The device's addresses and handles.
   };
 
-  static OpReach of(const tbuf_op_creator& creator, const DeviceRef& device);
+  /// A place as the op sees it: an address, or an offset in the memory that has this handle.
+  struct Position {
+    std::uint64_t handle;
+    std::uint64_t number;
+
+    bool operator==(const Position&) const = default;
+  };
+
+  static OpReach of(OpInstance& clone, const DeviceRef& device);
 
   MemoryKind kind() const { return mode == Mode::host ? MemoryKind::host : MemoryKind::device; }
 
   /// Says why the op cannot use a tensor where it lies, or nothing if it can.
   std::optional<Staging> objection(const Placement& placement, std::uint64_t alignment) const;
+
+  /// Returns, for each batch item, the start of the block in which it would lie at `offset`. The op
+  /// must have no objection to the tensor.
+  std::vector<Position> block_starts(const Placement& placement, std::uint64_t offset) const;
 
   /// Returns the bytes of one piece that the op works on. `intent` is TBUF_SPAN_*.
   static Span span_of(const Placement& placement, std::size_t piece, std::uint32_t intent);
@@ -34,6 +47,7 @@ struct OpReach {
 
   DeviceRef device;
   Mode mode;
+  bool is_queued;  ///< It works on the job's stream, where a host op completes its work.
   bool needs_contiguous;
   bool takes_strides;
 };

@@ -21,7 +21,7 @@ PluginStep::PluginStep(const PluginOp& op, std::int32_t tactic, const Tensors& t
                device->uri().c_str(), device->info().ordinal,
                device->info().native, device->info().address_space},
       clone_(op.clone_for(context_)),
-      reach_(OpReach::of(clone_->creator(), device)),
+      reach_(OpReach::of(*clone_, device)),
       input_count_(tensors.inputs.size()) {
   if (tactic != 0 && !clone_->call<&tbuf_op_creator::set_tactic>(tactic)) op.refuse_tactic(tactic);
   for (StepTensor* tensor : tensors.inputs) add_entry(*tensor, TBUF_SPAN_READ);
@@ -48,6 +48,29 @@ void PluginStep::add_entry(StepTensor& tensor, std::uint32_t intent) {
   tensor.prefer(home);
   entries_.push_back({tensor, intent, home,
                       tensor.home().device->connection() != home.device->connection(), alignment});
+  add_to_block(entries_.size() - 1);
+}
+
+void PluginStep::add_to_block(std::size_t index) {
+  tbuf_block wanted{sizeof wanted};
+  clone_->call<&tbuf_op_creator::place_in_block>(index, &wanted);
+  if (wanted.size == 0) return;
+  CallEntry& entry = entries_[index];
+  Block& block = blocks_[wanted.id];
+  if (block.entries.empty()) {
+    block.for_tensors =
+        std::make_shared<ArgumentBlock>(wanted.size, Home{entry.home.device, MemoryKind::shared});
+    block.for_staging = std::make_shared<ArgumentBlock>(wanted.size, entry.home);
+  }
+  if (wanted.size != block.for_staging->size() || wanted.offset % entry.alignment != 0) {
+    fail(ErrorCode::invalid_argument, "op ", quote(clone_->creator().name), " wants ",
+         quote(entry.tensor.name()), " at offset ", wanted.offset, " of ", wanted.size,
+         " bytes, but block ", wanted.id, " has ", block.for_staging->size(),
+         " bytes and the offset must be a multiple of ", entry.alignment);
+  }
+  block.entries.push_back(index);
+  entry.staging_slot = {block.for_staging, wanted.offset};
+  if (!entry.has_other_home) entry.tensor.prefer(BlockSlot{block.for_tensors, wanted.offset});
 }
 
 bool PluginStep::shapes_changed() const {
@@ -90,26 +113,81 @@ void PluginStep::announce_shapes() {
 
 void PluginStep::CallEntry::describe(const TensorDesc& dense) {
   used = nullptr;
+  objection.reset();
   accesses.clear();
   if (desc != dense) abi_tensor = to_abi(desc.emplace(dense));
   argument = {sizeof argument, &abi_tensor};
 }
 
-/// Chooses the memory that the op works on, and fills it if it is an input's staged copy.
-void PluginStep::place(CallEntry& entry) {
-  const TensorDesc& desc = *entry.desc;
-  const bool is_input = entry.intent == TBUF_SPAN_READ;
-  const Placement& given =
-      is_input ? entry.tensor.placement() : entry.tensor.provide(desc, *running_);
-  std::optional<Staging> reason = reach_.objection(given, entry.alignment);
-  if (!reason && entry.has_other_home && given.geometry().data_size > 0 &&
+/// Finds where the tensor lies, and whether the op can use it there.
+void PluginStep::find(CallEntry& entry) {
+  const Placement& given = entry.intent == TBUF_SPAN_READ
+                               ? entry.tensor.placement()
+                               : entry.tensor.provide(*entry.desc, *running_);
+  entry.used = &given;
+  entry.objection = reach_.objection(given, entry.alignment);
+  if (!entry.objection && entry.has_other_home && given.geometry().data_size > 0 &&
       given.memory().device()->connection() != entry.home.device->connection()) {
-    reason = Staging::two_homes;
+    entry.objection = Staging::two_homes;
   }
-  entry.used = reason ? &entry.tensor.stage(desc, entry.home, *reason, *running_) : &given;
-  if (!reason) return;
+}
+
+/// Has the op work on a copy if it objects to the tensor, and fills that copy for an input.
+void PluginStep::stage(CallEntry& entry) {
+  if (!entry.objection) return;
+  const Placement& given = *entry.used;
+  if (entry.staging_slot) {
+    running_->drain();  // The block may move.
+    entry.used = &entry.in_staging_slot.emplace(entry.staging_slot.room_for(*entry.desc));
+    entry.tensor.count_staged(entry.desc->get_data_size(), *entry.objection);
+  } else {
+    entry.used = &entry.tensor.stage(*entry.desc, entry.home, *entry.objection, *running_);
+  }
   reach_.device->count_staged(given.geometry().data_size);
-  if (is_input) copy_tensor(given, *entry.used, *running_);
+  if (entry.intent == TBUF_SPAN_READ) copy_tensor(given, *entry.used, *running_);
+}
+
+/// Returns an entry that the op would not find from the base addresses of the block's others.
+const PluginStep::CallEntry* PluginStep::find_misplaced(const Block& block) const {
+  std::vector<OpReach::Position> agreed;
+  for (const std::size_t index : block.entries) {
+    const CallEntry& entry = entries_[index];
+    std::vector<OpReach::Position> starts =
+        reach_.block_starts(*entry.used, entry.staging_slot.offset);
+    if (starts.size() > agreed.size()) starts.swap(agreed);
+    if (!std::equal(starts.begin(), starts.end(), agreed.begin())) return &entry;
+  }
+  return nullptr;
+}
+
+void PluginStep::place_all() {
+  for (std::size_t i = 0; i < entries_.size(); ++i) {
+    CallEntry& entry = entries_[i];
+    entry.describe(i < input_count_ ? inputs_.descs()[i] : outputs_.descs()[i - input_count_]);
+    if (!entry.desc->is_dynamic()) {
+      find(entry);
+    } else if (entry.staging_slot) {
+      fail(ErrorCode::invalid_argument, "op ", quote(clone_->creator().name), " wants ",
+           entry.desc->to_string(), " in a block, though its size depends on the data");
+    }
+  }
+  // A block's tensors are staged together, or not at all.
+  for (const auto& [id, block] : blocks_) {
+    const auto objects = [&](std::size_t index) { return entries_[index].objection.has_value(); };
+    if (std::ranges::none_of(block.entries, objects) && find_misplaced(block) == nullptr) continue;
+    for (const std::size_t index : block.entries) {
+      if (!objects(index)) entries_[index].objection = Staging::block;
+    }
+  }
+  for (CallEntry& entry : entries_) stage(entry);
+  for (const auto& [id, block] : blocks_) {
+    if (!entries_[block.entries.front()].objection) continue;
+    if (const CallEntry* entry = find_misplaced(block)) {
+      fail(ErrorCode::unsupported, "op ", quote(clone_->creator().name), " needs ",
+           quote(entry->tensor.name()), " in one contiguous block with other tensors, and ",
+           reach_.device->uri(), " gave scattered memory");
+    }
+  }
 }
 
 void PluginStep::locate(CallEntry& entry) {
@@ -160,7 +238,8 @@ void PluginStep::allocate_output(std::size_t index, const std::int64_t* shape) {
   CallEntry& output = entries_[input_count_ + index];
   output.describe(described.with_shape(sizes));
   try {
-    place(output);
+    find(output);
+    stage(output);
     locate(output);
   } catch (...) {
     output.describe(described);
@@ -174,7 +253,7 @@ tbuf_call PluginStep::make_call() {
     return plugin::guard(
         error, [&] { static_cast<PluginStep*>(call->runner)->allocate_output(index, shape); });
   };
-  const bool is_queued = reach_.mode == OpReach::Mode::native && running_->stream;
+  const bool is_queued = reach_.is_queued && running_->stream;
   return {.struct_size = sizeof(tbuf_call),
           .input_count = input_count_,
           .inputs = arguments_.data(),
@@ -184,6 +263,16 @@ tbuf_call PluginStep::make_call() {
           .stream = is_queued ? running_->stream->vendor_handle() : 0,
           .allocate_output = allocate,
           .runner = this};
+}
+
+/// Hardware that failed may go on writing, and its op may hold the memory's handle for that reason.
+void PluginStep::keep_from_pool() const {
+  for (const CallEntry& entry : entries_) {
+    if (entry.used == nullptr) continue;
+    for (const Piece& piece : entry.used->pieces) {
+      piece.memory->note_export({.struct_size = sizeof(tbuf_handle), .type = TBUF_HANDLE_NATIVE});
+    }
+  }
 }
 
 void PluginStep::enqueue() {
@@ -197,7 +286,12 @@ void PluginStep::enqueue() {
     call.workspace =
         reach_.locate(space.piece_span(0).with(TBUF_SPAN_WRITE), *running_, workspace_access_);
   }
-  clone_->call<&tbuf_op_creator::enqueue>(&call);
+  try {
+    clone_->call<&tbuf_op_creator::enqueue>(&call);
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::device && reach_.mode == OpReach::Mode::native) keep_from_pool();
+    throw;
+  }
   workspace_access_.clear();
   for (CallEntry& entry : entries_) finish(entry);
 }
@@ -208,12 +302,8 @@ void PluginStep::run(const ExecutionContext& context) {
     context.drain();  // The clone may replace what its earlier launches still use.
     announce_shapes();
   }
-  for (std::size_t i = 0; i < entries_.size(); ++i) {
-    entries_[i].describe(i < input_count_ ? inputs_.descs()[i]
-                                          : outputs_.descs()[i - input_count_]);
-    if (!entries_[i].desc->is_dynamic()) place(entries_[i]);
-  }
-  if (reach_.mode != OpReach::Mode::native) context.drain();
+  place_all();
+  if (!reach_.is_queued) context.drain();
   try {
     enqueue();
   } catch (...) {

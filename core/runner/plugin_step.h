@@ -1,5 +1,8 @@
 #pragma once
 
+#include <deque>
+#include <map>
+
 #include "core/op/plugin_op.h"
 #include "core/runner/op_reach.h"
 #include "core/runner/step_executor.h"
@@ -20,11 +23,14 @@ class PluginStep final : public StepExecutor {
   /// What the step keeps for one entry of the call's `inputs` or `outputs`.
   struct CallEntry {
     StepTensor& tensor;
-    std::uint32_t intent;             // TBUF_SPAN_READ or TBUF_SPAN_WRITE.
-    Home home;                        // Where the op wants it.
-    bool has_other_home;              // An earlier step had the tensor put elsewhere.
-    std::uint64_t alignment;          // What the op demands of its locations.
-    const Placement* used = nullptr;  // Null until it is placed for the running job.
+    std::uint32_t intent;                // TBUF_SPAN_READ or TBUF_SPAN_WRITE.
+    Home home;                           // Where the op wants it.
+    bool has_other_home;                 // An earlier step had the tensor put elsewhere.
+    std::uint64_t alignment;             // What the op demands of its locations.
+    const Placement* used = nullptr;     // Null until it is placed for the running job.
+    std::optional<Staging> objection{};  // Why it is staged for the running job.
+    BlockSlot staging_slot{};            // Where it is staged, if the op wants it in a block.
+    std::optional<Placement> in_staging_slot{};
     std::optional<TensorDesc> desc{};
     tbuf_tensor abi_tensor{};
     std::vector<tbuf_location> locations{};
@@ -35,10 +41,22 @@ class PluginStep final : public StepExecutor {
     void describe(const TensorDesc& dense);
   };
 
+  /// Arguments that the op finds from one base address.
+  struct Block {
+    std::shared_ptr<ArgumentBlock> for_tensors;  // Own buffers, and what lies between steps.
+    std::shared_ptr<ArgumentBlock> for_staging;
+    std::vector<std::size_t> entries;
+  };
+
   void add_entry(StepTensor& tensor, std::uint32_t intent);
+  void add_to_block(std::size_t index);
+  const CallEntry* find_misplaced(const Block& block) const;
+  void place_all();
+  void find(CallEntry& entry);
+  void keep_from_pool() const;
   bool shapes_changed() const;
   void announce_shapes();
-  void place(CallEntry& entry);
+  void stage(CallEntry& entry);
   void locate(CallEntry& entry);
   void finish(CallEntry& entry);
   void allocate_output(std::size_t index, const std::int64_t* shape);
@@ -47,12 +65,13 @@ class PluginStep final : public StepExecutor {
 
   // These three outlive the clone, which may wait for its launches as it ends.
   Scratch workspace_;
-  std::vector<CallEntry> entries_;  // The inputs come first, then the outputs.
+  std::deque<CallEntry> entries_;  // The inputs come first, then the outputs.
   const tbuf_context context_;
 
   const std::unique_ptr<OpInstance> clone_;
   const OpReach reach_;
   const std::size_t input_count_;
+  std::map<std::uint32_t, Block> blocks_;
   std::vector<const tbuf_argument*> arguments_;  // These point into the entries.
 
   // These are what the clone was last told. The last is empty until the clone has accepted that.

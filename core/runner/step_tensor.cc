@@ -32,6 +32,9 @@ std::string remedy_for(Staging reason, const DeviceState& device) {
              "runner's own buffers do.";
     case Staging::no_address:
       return "Its memory has no device address, and an op needs one: use the runner's own buffer.";
+    case Staging::block:
+      return "An op finds it and other tensors from one base address: use the runner's own "
+             "buffers for all of them.";
     case Staging::two_homes:
       return "Two steps reach different banks: connect them to the same one.";
   }
@@ -50,6 +53,10 @@ const Placement& StepTensor::lie_in_buffer(const Placement& placement) {
 }
 
 const Placement& StepTensor::provide(const TensorDesc& desc, const ExecutionContext& context) {
+  if (!is_callers() && slot_) {
+    context.drain();  // The block may move.
+    return *(placement_ = &in_slot_.emplace(slot_.room_for(desc)));
+  }
   if (!is_callers()) return *(placement_ = &between_steps_.hold(desc, home(), context));
 
   const TensorDesc& promised = given_->desc;

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "core/buffer/resizable_buffer.h"
+#include "core/runner/argument_block.h"
 #include "core/runner/scratch.h"
 #include "tbuf/run/runner.h"
 
@@ -20,6 +21,7 @@ enum class Staging {
   unaligned,
   op_alignment,
   no_address,
+  block,
   two_homes
 };
 
@@ -36,6 +38,12 @@ class StepTensor {
   /// The first step that cares where the tensor lies decides it, before any job.
   void prefer(const Home& home) { home_ = home_.value_or(home); }
   Home home() const { return home_.value_or(Home{device_, MemoryKind::device}); }
+
+  /// The same for its place in a block, which its own buffer and scratch memory then have.
+  void prefer(const BlockSlot& slot) {
+    if (!slot_) slot_ = slot;
+  }
+  const BlockSlot& slot() const { return slot_; }
 
   /// The buffer that `Runner::get_inputs` or `get_outputs` gives for it.
   ResizableBuffer& own_buffer() { return own_buffer_; }
@@ -65,6 +73,8 @@ class StepTensor {
   std::optional<Home> home_;
   ResizableBuffer own_buffer_;
   Scratch between_steps_;
+  BlockSlot slot_;
+  std::optional<Placement> in_slot_;
   std::map<Home, Scratch> staged_copies_;
 
   const Placement* given_ = nullptr;

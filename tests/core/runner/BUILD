@@ -85,6 +85,7 @@ tbuf_plugin(
 tbuf_test(
     name = "pitched_arguments_test",
     srcs = [
+        "placed_arguments_test.cc",
         "preprocess_op_test.cc",
         "strided_op_test.cc",
     ],
