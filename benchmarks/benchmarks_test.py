@@ -58,6 +58,17 @@ def test_the_best_times_are_held_to_the_targets(tmp_path):
     assert "| **2.10, missed** (210 ns) | not run |" in printed
 
 
+def test_a_run_of_calls_leaves_the_copies_as_they_are(tmp_path):
+    results = write_results(tmp_path / "results.json", run_of("busy/scope/cpu", idle=1, busy=1))
+    page, chart = tmp_path / "page.md", tmp_path / "chart.svg"
+    page.write_text(PAGE.read_text())
+    assert report(results, "--page", page, "--chart", chart).returncode == 0
+    copies, calls = page.read_text().split("\n## Calls\n")
+    assert PAGE.read_text().startswith(copies)
+    assert "Z80" in calls
+    assert not chart.exists()
+
+
 def test_a_wrong_output_fails_the_report(tmp_path):
     failed = run_of("call/data") | {"error_occurred": True, "error_message": "a wrong address"}
     printed = report(write_results(tmp_path / "results.json", failed))

@@ -262,18 +262,26 @@ def main() -> None:
     arguments = parser.parse_args()
 
     times, machine = read_times(arguments.results)
-    sections = {
-        "machine": f"Measured on: {machine}.",
-        "copies": copy_table(times),
-        "matrix": matrix_table(times),
-        "calls": call_table(times),
-        "growth": growth_table(times),
-        "busy": busy_table(times),
-    }
+    # The page has two halves. Each names its machine, and stays as it is if it was not measured.
+    measured = {race.partition("/")[0] for race in times}
+    sections = {}
+    if measured & {"copy", "matrix"}:
+        sections |= {
+            "machine of copies": f"Measured on: {machine}.",
+            "copies": copy_table(times),
+            "matrix": matrix_table(times),
+        }
+    if measured & {"call", "growth", "busy"}:
+        sections |= {
+            "machine of calls": f"Measured on: {machine}.",
+            "calls": call_table(times),
+            "growth": growth_table(times),
+            "busy": busy_table(times),
+        }
     print(*sections.values(), sep="\n\n")
     if arguments.page:
         arguments.page.write_text(with_sections(arguments.page.read_text(), sections))
-    if arguments.chart:
+    if arguments.chart and "copies" in sections:
         arguments.chart.write_text(chart(times))
 
 

@@ -2,7 +2,8 @@
 # Runs the benchmarks beside their peers, prints the ratios with their targets, and draws the chart.
 # With --update-docs, the tables and the chart go into docs/performance.md. Other arguments go to
 # Google Benchmark, as --benchmark_filter=copy/normalize does. With --frames first, it runs only
-# the benchmarks of `preprocess`, whose table is in docs/frames.md.
+# the benchmarks of `preprocess`, whose table is in docs/frames.md. With --calls first, it leaves
+# out the copies.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=tools/lib/packages.sh
@@ -23,6 +24,12 @@ if [[ ${1:-} == --frames ]]; then
   exit
 fi
 
+races=.
+if [[ ${1:-} == --calls ]]; then
+  races='^(call|growth|busy)/'
+  shift
+fi
+
 results=$TBUF_CACHE/benchmarks
 outputs=(--chart "$results/performance.svg")
 if [[ ${1:-} == --update-docs ]]; then
@@ -40,7 +47,7 @@ rm -f "$results/results.json"
 echo "Measuring. A whole run takes about three minutes." >&2
 # A wrong result fails the report, which names it.
 TBUF_THREADS=1 bazel-bin/benchmarks/benchmarks --benchmark_repetitions=6 \
-  --benchmark_enable_random_interleaving --benchmark_out="$results/results.json" "$@" \
-  >"$results/log.txt" || true
+  --benchmark_enable_random_interleaving --benchmark_filter="$races" \
+  --benchmark_out="$results/results.json" "$@" >"$results/log.txt" || true
 python3 -B benchmarks/report.py "$results/results.json" "${outputs[@]}"
-printf '\nThe chart is %s, and all times are in %s\n' "${outputs[1]}" "$results/results.json" >&2
+printf '\nAll times are in %s, and the chart of copies is %s\n' "$results/results.json" "${outputs[1]}" >&2
