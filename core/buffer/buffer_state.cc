@@ -9,7 +9,7 @@ namespace tbuf::detail {
 // The state is its first base, so that one allocation holds both and the state lives longer.
 class BufferState::OwnBuffer final : private BufferState, public TensorBuffer {
  public:
-  explicit OwnBuffer(Placement where)
+  explicit OwnBuffer(Placement&& where)
       : BufferState(std::move(where)),
         TensorBuffer(static_cast<BufferState&>(*this)),
         is_first_holder_(add_holder(placement_)) {}

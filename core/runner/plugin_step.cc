@@ -194,8 +194,15 @@ void PluginStep::locate(CallEntry& entry) {
   const Placement& used = *entry.used;
   entry.locations.resize(used.pieces.size());
   for (std::size_t i = 0; i < used.pieces.size(); ++i) {
-    entry.locations[i] =
-        reach_.locate(OpReach::span_of(used, i, entry.intent), *running_, entry.accesses);
+    const auto& [memory, offset] = used.pieces[i];
+    if (reach_.mode == OpReach::Mode::host && memory->is_plain() && used.geometry().data_size > 0) {
+      // There is no access to open or close.
+      const Span first_byte{memory.get(), offset, 1, ""};
+      entry.locations[i] = {reinterpret_cast<std::uintptr_t>(first_byte.host())};
+    } else {
+      entry.locations[i] =
+          reach_.locate(OpReach::span_of(used, i, entry.intent), *running_, entry.accesses);
+    }
   }
   entry.argument = {sizeof(tbuf_argument),
                     &entry.abi_tensor,
