@@ -29,13 +29,32 @@ tbuf_library(
     ],
 )
 
+# The assertion that a planted flaw always fails its check.
+tbuf_library(
+    name = "caught",
+    testonly = True,
+    hdrs = ["caught.h"],
+    deps = [":conformance"],
+)
+
 tbuf_test(
     name = "conformance_test",
-    srcs = ["conformance_test.cc"],
+    srcs = [
+        "asynchronous_test.cc",
+        "conformance_test.cc",
+        "eager_backend.cc",
+        "eager_backend.h",
+        "engine.h",
+        "handles_test.cc",
+    ],
     plugins = ["//examples/backend:libtbuf_backend_toy.so"],
     deps = [
+        ":caught",
         ":conforms",
         ":planted",
         "//:tbuf",
+        "//backends/sim",
+        "//tests/support:refusal",
+        "//tests/support:values",
     ],
 )

@@ -1,12 +1,12 @@
 #include <gmock/gmock.h>
 
+#include "tests/conformance/caught.h"
 #include "tests/conformance/conforms.h"
 #include "tests/conformance/planted_backend.h"
 
 namespace tbuf::conformance {
 namespace {
 
-using testing::Contains;
 using testing::HasSubstr;
 
 Device open_planted(const std::string& flaw) {
@@ -19,6 +19,16 @@ TEST(Conformance, CpuPasses) { EXPECT_TRUE(conforms(Device::open("cpu"), {"impor
 TEST(Conformance, SimPasses) {
   EXPECT_TRUE(conforms(Device::open("sim?memory=8M"), {"import"}));
   EXPECT_TRUE(conforms(Device::open("sim:1?latency=0&pool=4M"), {"import"}));
+}
+
+TEST(Conformance, ANamedPeerIsCheckedWithTheDevice) {
+  const auto results = run(Device::open("sim:0"), {}, {"device", Device::open("sim:1")});
+  for (const char* name :
+       {"device: an event holds another device back", "shared: copies between two devices"}) {
+    const auto result = std::ranges::find(results, name, &Result::name);
+    ASSERT_NE(result, results.end()) << name;
+    EXPECT_EQ(result->outcome, Outcome::passed) << result->detail;
+  }
 }
 
 TEST(Conformance, TheExampleBackendPasses) {
@@ -47,11 +57,7 @@ struct Flaw {
 class PlantedFlaw : public testing::TestWithParam<Flaw> {};
 
 TEST_P(PlantedFlaw, FailsTheCheckThatIsThereForIt) {
-  std::vector<std::string> failed;
-  for (const Result& result : run(open_planted(GetParam().name))) {
-    if (result.outcome == Outcome::failed) failed.push_back(result.name);
-  }
-  EXPECT_THAT(failed, Contains(GetParam().caught_by));
+  EXPECT_TRUE(is_always_caught([] { return open_planted(GetParam().name); }, GetParam().caught_by));
 }
 
 constexpr Flaw flaws[] = {

@@ -12,8 +12,8 @@
 
 namespace tbuf::conformance {
 
-/// Holds if no check fails, and a check is skipped only if its name contains one of `may_skip`.
-/// Prints the reason for each skip.
+/// Holds if no check fails, and a check is skipped only if it is moot or its name contains one of
+/// `may_skip`. Prints the reason for each skip.
 inline testing::AssertionResult conforms(const Device& device,
                                          const std::vector<std::string>& may_skip = {}) {
   std::string faults;
@@ -25,7 +25,7 @@ inline testing::AssertionResult conforms(const Device& device,
     const auto is_named = [&](const std::string& part) {
       return result.name.find(part) != std::string::npos;
     };
-    if (is_skip && std::ranges::any_of(may_skip, is_named)) {
+    if (is_skip && (result.is_moot || std::ranges::any_of(may_skip, is_named))) {
       std::cout << line;
     } else {
       faults += line;

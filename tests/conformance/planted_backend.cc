@@ -1,5 +1,7 @@
 #include "tests/conformance/planted_backend.h"
 
+#include <unistd.h>
+
 #include <cstring>
 #include <deque>
 #include <map>
@@ -181,6 +183,7 @@ class Planted {
   }
 
   void wait_event(void* stream, void* event) {
+    while (has("waits_hang")) pause();
     if (stream != nullptr && has("streams_ignore_events")) return;
     submit(stream, [point = *static_cast<Point*>(event)] { point.queue->run_to(point.position); });
   }

@@ -76,7 +76,20 @@ def test_names_stay_text(tbuf):
 def test_check_passes_a_sound_backend(tbuf, device):
     *results, total = tbuf("check", device).splitlines()
     passed = sum(line.startswith("passed") for line in results)
-    assert passed > 10 and f"{passed} passed, 0 failed, {len(results) - passed} skipped" in total
+    skipped = sum(not line.startswith(("passed", "n/a")) for line in results)
+    assert passed > 10 and f"{passed} passed, 0 failed, {skipped} skipped" in total
+
+
+def test_check_takes_a_peer_and_a_part_of_a_name(tbuf):
+    alone = tbuf("check", "sim", "--only", "two devices")
+    assert alone.count("n/a ") == 2 and "--peer" in alone and "0 passed, 0 failed, 0 sk" in alone
+    assert "2 passed, 0 failed" in tbuf("check", "sim", "--only", "two devices", "--peer", "sim:1")
+    tbuf("check", "sim", "--only", "nonsense", status=1, says="no check's name contains 'nonsense'")
+
+
+def test_check_names_a_check_that_hangs(tbuf):
+    flags = ["--time-limit", "1", "--only", "device: fills"]
+    tbuf("check", "planted:waits_hang", *flags, status=1, says="'device: fills' has not ended")
 
 
 def test_check_fails_a_backend_whose_sync_does_nothing(tbuf):

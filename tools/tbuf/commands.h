@@ -75,6 +75,9 @@ struct InspectFlags {
 
 struct CheckFlags {
   std::string device;
+  std::string peer;
+  std::string only;
+  unsigned time_limit = 120;  ///< Seconds for each check.
 };
 
 struct BenchFlags {

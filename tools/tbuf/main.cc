@@ -167,6 +167,12 @@ void add_flags(CLI::App& app, DevicesFlags& flags) {
 
 void add_flags(CLI::App& app, CheckFlags& flags) {
   app.add_option("URI,--device", flags.device, "The device")->required();
+  app.add_option("--peer", flags.peer, "A second device, for the checks that need two")
+      ->type_name("URI");
+  app.add_option("--only", flags.only, "Run only the checks whose names contain this")
+      ->type_name("TEXT");
+  add_value(app, "--time-limit", "S", "End if one check takes longer (default: 120; 0: never)",
+            [&](Text text) { flags.time_limit = parse_number<unsigned>(text); });
 }
 
 void add_flags(CLI::App& app, BenchFlags& flags) {

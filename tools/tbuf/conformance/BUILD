@@ -7,6 +7,8 @@ tbuf_library(
         "check.cc",
         "check.h",
         "conformance.cc",
+        "hold.cc",
+        "hold.h",
     ] + glob(["*_checks.cc"]),
     hdrs = ["conformance.h"],
     visibility = ["//visibility:public"],

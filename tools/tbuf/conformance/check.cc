@@ -27,6 +27,11 @@ volatile std::uint8_t* raw_pointer(TensorBuffer& buffer) {
 
 }  // namespace
 
+Subject Subject::on_peer() const {
+  if (!peer) throw Skip{"there is no second device; name one with --peer", true};
+  return {*peer, kind, device, patience};
+}
+
 void require(bool holds, const std::string& otherwise) {
   if (!holds) throw Failure{otherwise};
 }
@@ -54,6 +59,12 @@ void optional_step(const std::function<void()>& step) {
 
 TensorDesc bytes_desc(std::size_t size, const char* name) {
   return {name, {1, static_cast<std::int64_t>(size)}, DType::uint8};
+}
+
+Buffer host_buffer(const Device& device, std::size_t size) {
+  Buffer buffer = TensorBuffer::create(bytes_desc(size, "host"), device, MemoryKind::host);
+  if (buffer->get_location() == TensorBuffer::location_t::HOST_VIRT) return buffer;
+  return TensorBuffer::create(*buffer->get_tensor(), Device::open("cpu"));
 }
 
 Bytes pattern(std::size_t size, std::uint32_t seed) {

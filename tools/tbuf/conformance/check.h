@@ -3,6 +3,7 @@
 
 #include <tbuf/tbuf.h>
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -23,7 +24,11 @@ using plugin::concat;
 struct Subject {
   Device device;
   MemoryKind kind;
+  std::optional<Device> peer{};
+  std::chrono::milliseconds patience{};
 
+  /// Returns the same kind of memory on the peer, or skips the check.
+  Subject on_peer() const;
   Buffer create(const TensorDesc& desc) const { return TensorBuffer::create(desc, device, kind); }
 };
 
@@ -42,6 +47,8 @@ std::vector<Check> sync_checks();
 std::vector<Check> copy_checks();
 std::vector<Check> pitched_checks();
 std::vector<Check> stream_checks();
+std::vector<Check> order_checks();
+std::vector<Check> completion_checks();
 std::vector<Check> foreign_checks();
 
 /// These end a check.
@@ -50,6 +57,7 @@ struct Failure {
 };
 struct Skip {
   std::string reason;
+  bool is_moot = false;  ///< As in Result.
 };
 
 void require(bool holds, const std::string& otherwise);
@@ -70,6 +78,17 @@ void blocking_and_queued(const Subject& subject, const Body& body) {
 inline void finish(const std::optional<Stream>& stream) {
   if (stream) stream->synchronize();
 }
+
+inline void queue_copy(TensorBuffer* from, TensorBuffer* to, const Stream& stream) {
+  TensorBuffer::copy_tensor_buffer(from, to, {}, stream);
+}
+
+inline bool has_streams(const Device& device) {
+  return device.backend_table().open_stream != nullptr;
+}
+
+/// Host memory that the device's streams can use without blocking, if it has such memory.
+Buffer host_buffer(const Device& device, std::size_t size);
 
 /// One batch item of `size` bytes, so that a sync's range is a plain one.
 TensorDesc bytes_desc(std::size_t size, const char* name = "check");

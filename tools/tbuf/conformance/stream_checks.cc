@@ -15,10 +15,6 @@ void fill_late(TensorBuffer& buffer, const Stream& stream) {
   for (std::uint8_t value = 1; value <= last_fill; ++value) buffer.fill_bytes(value, stream);
 }
 
-void queue_copy(TensorBuffer* from, TensorBuffer* to, const Stream& stream) {
-  TensorBuffer::copy_tensor_buffer(from, to, {}, stream);
-}
-
 void stream_order(const Subject& subject) {
   const Bytes input = pattern(size, 1);
   Bytes output(size);
@@ -58,10 +54,11 @@ void events_tell_the_host(const Subject& subject) {
     queue_copy(specimen.get(), sink.get(), stream);
     const Event event = stream.record();
     if (!polls) event.synchronize();
-    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(60);
+    const auto deadline = std::chrono::steady_clock::now() + subject.patience;
     while (!event.is_complete()) {
       require(polls, "an event is not complete after synchronize");
-      require(std::chrono::steady_clock::now() < deadline, "an event is not complete after 60 s");
+      require(std::chrono::steady_clock::now() < deadline,
+              concat("an event is not complete after ", subject.patience.count(), " ms"));
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
     require_equal(output, Bytes(size, last_fill),
