@@ -40,12 +40,16 @@ tbuf_library(
 tbuf_test(
     name = "conformance_test",
     srcs = [
+        "alignment_test.cc",
         "asynchronous_test.cc",
+        "bracket_backend.h",
         "conformance_test.cc",
         "eager_backend.cc",
         "eager_backend.h",
         "engine.h",
         "handles_test.cc",
+        "opening_test.cc",
+        "pairing_test.cc",
     ],
     plugins = ["//examples/backend:libtbuf_backend_toy.so"],
     deps = [
