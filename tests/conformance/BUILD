@@ -62,3 +62,23 @@ tbuf_test(
         "//tests/support:values",
     ],
 )
+
+tbuf_test(
+    name = "opencl_test",
+    srcs = ["opencl_test.cc"],
+    env = {
+        "OCL_ICD_VENDORS": "pocl.icd",
+        "POCL_DEVICES": "pthread pthread",
+    },
+    plugins = [
+        "//examples/opencl:libtbuf_backend_opencl.so",
+        "//examples/opencl:libtbuf_op_square.so",
+    ],
+    tags = ["no_sanitizer"],  # PoCL's compiler leaks.
+    deps = [
+        ":caught",
+        ":conforms",
+        "//tests/support:refusal",
+        "//tests/support:values",
+    ],
+)
