@@ -22,6 +22,7 @@ enum class Route {
   rows,                 ///< Both are alike apart from their pitches, so one region moves.
   kernel,               ///< The device that has both converts.
   upload_and_kernel,    ///< The source is the narrower, and its bytes go to the target's device.
+  kernel_and_mirror,    ///< The same, and the host converts into the target's mirror too.
   kernel_and_download,  ///< The target is the narrower, and is made on the source's device.
   host,                 ///< The host converts, in place where the memory allows.
 };
@@ -79,6 +80,12 @@ bool same_pieces(const Placement& a, const Placement& b) {
   });
 }
 
+/// Whether the host's side is a second copy that the host may write with no word to the backend.
+bool has_plain_mirror(const Memory& memory) {
+  return memory.is_shared_and_cached() && memory.has_flag(TBUF_MEMORY_MIRRORED) &&
+         memory.device()->backend().prepare_write == nullptr;
+}
+
 /// The one place where a copy's route is chosen. A backend's kernels may still decline, and the
 /// choice is then made again without them.
 Route choose_route(const Copy& copy, bool tries_kernels) {
@@ -105,12 +112,16 @@ Route choose_route(const Copy& copy, bool tries_kernels) {
   }
   if (copy.rows()) return Route::rows;
 
-  // Only the narrower side should cross the bus. A result that must end on both sides of shared
-  // memory crosses it whole anyway.
+  // Only the narrower side should cross the bus. So a result that must end on both sides of a
+  // mirror is made on each of them, which gives the same bits.
   const std::size_t source_size = from.piece_size();
   const std::size_t target_size = copy.filled().piece_size();
   const bool comes_back = !copy.context.device_side && target.kind() == MemoryKind::shared;
   if (target_converts && !comes_back && source_size <= target_size) return Route::upload_and_kernel;
+  if (target_converts && source.is_plain() && has_plain_mirror(target) &&
+      source_size < target_size) {
+    return Route::kernel_and_mirror;
+  }
   if (source_converts && target_size <= source_size && !copy.keeps_some() &&
       !copy.filled().has_gaps()) {
     return Route::kernel_and_download;
@@ -194,6 +205,13 @@ void convert_on_host(const Copy& copy) {
   target.commit();
 }
 
+bool convert_on_both_sides(const Copy& copy) {
+  copy.context.drain();
+  if (!upload_and_convert(copy.plan, copy.from, copy.filled(), {.device_side = true})) return false;
+  copy.plan.run(copy.from.piece_span(0).host(), copy.filled().piece_span(0).host());
+  return true;
+}
+
 /// Returns false if a backend's kernels decline.
 bool take(Route route, const Copy& copy) {
   switch (route) {
@@ -215,6 +233,8 @@ bool take(Route route, const Copy& copy) {
       return convert_in_place(copy.plan, copy.from, copy.filled(), copy.context);
     case Route::upload_and_kernel:
       return upload_and_convert(copy.plan, copy.from, copy.filled(), copy.context);
+    case Route::kernel_and_mirror:
+      return convert_on_both_sides(copy);
     case Route::kernel_and_download:
       return convert_and_download(copy.plan, copy.from, copy.filled(), copy.context);
     case Route::host:
