@@ -66,6 +66,8 @@ tbuf_plugin(
         "choice.h",
         "cuda_device.cc",
         "cuda_device.h",
+        "external_memory.cc",
+        "external_memory.h",
         "foreign.cc",
         "foreign.h",
         "frame_launcher.cc",
@@ -76,6 +78,10 @@ tbuf_plugin(
         "host_transfers.h",
         "launcher.cc",
         "launcher.h",
+        "loaded_kernels.cc",
+        "loaded_kernels.h",
+        "memories.cc",
+        "memories.h",
         "pitched_copy.cc",
         "pitched_copy.h",
         "slot_loads.cc",
@@ -92,6 +98,8 @@ tbuf_plugin(
         ":frame_kernels",
         ":kernel_parts",
         ":kernels",
+        "//backends/cpu:shared_file",
+        "//backends/posix",
     ],
 )
 

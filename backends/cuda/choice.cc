@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <cstring>
 #include <span>
 
 #include "backends/cuda/step_shape.h"
@@ -83,10 +84,15 @@ bool fill_channels(const tbuf_conversion& step, int axis, const Arithmetic& how,
     const float scale = recipe.quantize.scale;
     const float lowest = -static_cast<float>(sign_bit(step.to_dtype)) -
                          static_cast<float>(recipe.quantize.zero_point);
-    channel = {
-        {how.from_sign + recipe.dequantize.zero_point, recipe.dequantize.scale},
-        {recipe.mean, recipe.factor},
-        {scale, 1 / scale, lowest * scale, (lowest + range) * scale, recipe.quantize.zero_point}};
+    // Tables are compared byte by byte, so the padding is cleared and then left alone.
+    std::memset(&channel, 0, sizeof channel);
+    channel.dequantize = {how.from_sign + recipe.dequantize.zero_point, recipe.dequantize.scale};
+    channel.normalize = {recipe.mean, recipe.factor};
+    channel.quantize.scale = scale;
+    channel.quantize.reciprocal = 1 / scale;
+    channel.quantize.lowest = lowest * scale;
+    channel.quantize.highest = (lowest + range) * scale;
+    channel.quantize.zero_point = recipe.quantize.zero_point;
     if (axis != no_axis) place = convert::advance(step, place, axis, 1);
   }
   return true;

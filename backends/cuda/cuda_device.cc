@@ -1,17 +1,12 @@
 #include "backends/cuda/cuda_device.h"
 
+#include <algorithm>
 #include <memory>
-
-#include "backends/cuda/foreign.h"
 
 namespace tbuf::cuda {
 namespace {
 
 using plugin::fail;
-
-// What `tbuf_memory::state` points to, unless it is the HostPin of an imported pointer.
-char allocated_tag;
-char wrapped_tag;
 
 StreamState* state_of(void* stream) { return static_cast<StreamState*>(stream); }
 std::optional<CUstream> handle_of(void* stream) {
@@ -23,12 +18,20 @@ CudaDevice& owner_of(const tbuf_span& span) {
 }
 bool is_mirrored(const tbuf_memory& memory) { return (memory.flags & TBUF_MEMORY_MIRRORED) != 0; }
 
-/// The span need not have a region.
+/// A span that has no region is one run, which has a rank of 0 here.
+tbuf_region runs_of(const tbuf_span& span) {
+  return span.region != nullptr ? *span.region : tbuf_region{.run_size = span.size};
+}
+
 HostTransfer transfer_of(const tbuf_span& span, const void* host,
                          const std::uint64_t* host_strides) {
-  return {start_of(span),
-          span.region != nullptr ? *span.region : tbuf_region{.run_size = span.size},
-          static_cast<std::byte*>(const_cast<void*>(host)), host_strides};
+  return {start_of(span), runs_of(span), static_cast<std::byte*>(const_cast<void*>(host)),
+          host_strides, Memories::lies_on_host(*span.memory)};
+}
+
+bool mirrors(const plugin::Uri& uri, const Gpu& gpu) {
+  if (uri.text("mirror")) return uri.flag("mirror");
+  return gpu.attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED) == 0;
 }
 
 }  // namespace
@@ -44,12 +47,12 @@ CudaDevice::CudaDevice(const plugin::Uri& uri, tbuf_device_info& info)
     : context_(Gpu(uri.ordinal())),
       selector_(std::to_string(uri.ordinal())),
       description_(context_.gpu().description()),
-      integrated_(context_.gpu().attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0),
       cache_size_(uri.number("cache").value_or(context_.gpu().total_memory() / 32)),
+      kernels_(LoadedKernels::in(context_)),
       device_heap_(context_, cache_size_),
+      memories_(context_, device_heap_, mirrors(uri, context_.gpu())),
       recycler_(context_, device_heap_),
-      transfers_(context_),
-      launcher_(context_),
+      transfers_(context_, kernels_.launcher()),
       holds_(context_) {
   info.selector = selector_.c_str();
   info.description = description_.c_str();
@@ -64,79 +67,19 @@ CudaDevice::CudaDevice(const plugin::Uri& uri, tbuf_device_info& info)
 // ---- Memory ----
 
 void CudaDevice::allocate(const tbuf_allocation& request, tbuf_memory& memory) {
-  memory.kind = request.kind;
-  memory.state = &allocated_tag;
-  if (request.kind == TBUF_MEMORY_DEVICE) {
-    memory.address = device_heap_.allocate(request.size, handle_of(request.stream));
-  } else if (request.kind == TBUF_MEMORY_HOST) {
-    memory.host = allocate_pinned(context_, request.size);
-  } else if (integrated_) {
-    memory.host = allocate_pinned(context_, request.size);
-    memory.address = address_of(memory.host);  // Addressing is unified on every 64-bit system.
-  } else {
-    memory.flags = TBUF_MEMORY_MIRRORED;
-    memory.address = device_heap_.allocate(request.size, std::nullopt);
-    try {
-      memory.host = allocate_pinned(context_, request.size);
-    } catch (...) {
-      device_heap_.release(memory.address, std::nullopt);
-      throw;
-    }
-  }
-  memory.native = memory.address;
+  memories_.allocate(request, handle_of(request.stream), memory);
 }
 
 void CudaDevice::release(const tbuf_memory& memory, void* stream) {
-  if (memory.state == &wrapped_tag) return;
-  if (memory.state != &allocated_tag) return delete static_cast<HostPin*>(memory.state);
-  if (memory.kind == TBUF_MEMORY_DEVICE) {
-    return device_heap_.release(memory.address, handle_of(stream));
-  }
-  if (stream != nullptr) {  // The host's side has no stream order.
-    const Current current(context_, std::nothrow);
-    driver().cuStreamSynchronize(state_of(stream)->handle);
-  }
-  if (is_mirrored(memory)) device_heap_.release(memory.address, std::nullopt);
-  release_pinned(context_, memory.host);
+  memories_.release(memory, handle_of(stream));
 }
 
 void CudaDevice::import_memory(const tbuf_handle& handle, tbuf_memory& memory) {
-  const std::uint64_t address = handle.value + handle.offset;
-  if (handle.type == TBUF_HANDLE_DEVICE_ADDRESS || handle.type == TBUF_HANDLE_NATIVE) {
-    check_device_range(context_, address, memory.size);
-    memory.kind = TBUF_MEMORY_DEVICE;
-    memory.address = address;
-    memory.state = &wrapped_tag;
-  } else if (handle.type == TBUF_HANDLE_HOST_POINTER) {
-    memory.host = reinterpret_cast<void*>(address);
-    auto pin = std::make_unique<HostPin>(context_, memory.host, memory.size);
-    memory.kind = integrated_ ? TBUF_MEMORY_SHARED : TBUF_MEMORY_HOST;
-    if (integrated_) memory.address = map(memory.host);
-    memory.state = pin.release();
-  } else {
-    fail(ErrorCode::unsupported, "CUDA imports host pointers and device pointers, not file ",
-         "descriptors; map the descriptor, and import the pointer");
-  }
-  memory.native = memory.address;
-}
-
-CUdeviceptr CudaDevice::map(void* pinned) const {
-  const Current current(context_);
-  CUdeviceptr address = 0;
-  TBUF_CU(cuMemHostGetDevicePointer, &address, pinned, 0);
-  return address;
+  memories_.import_memory(handle, memory);
 }
 
 void CudaDevice::export_memory(const tbuf_memory& memory, tbuf_handle& handle) {
-  const bool on_device =
-      handle.type == TBUF_HANDLE_NATIVE || handle.type == TBUF_HANDLE_DEVICE_ADDRESS;
-  handle.value = on_device                                 ? memory.address
-                 : handle.type == TBUF_HANDLE_HOST_POINTER ? address_of(memory.host)
-                                                           : 0;
-  handle.offset = 0;
-  if (handle.value == 0) {
-    fail(ErrorCode::unsupported, "CUDA exports the pointers that a memory has, and no descriptors");
-  }
+  Memories::export_memory(memory, handle);
 }
 
 // ---- Work ----
@@ -149,12 +92,31 @@ void CudaDevice::run(void* stream, Work work) {
   queue.finish();
 }
 
+/// The same for kernels that look up tables, so `work` also gets a PlaceTable.
+template <class Work>
+void CudaDevice::run_with_tables(void* stream, Work work) {
+  CallStream queue(context_, recycler_, stream);
+  StreamState& state = queue.state();
+  const auto place = [&](std::span<const std::byte> bytes) {
+    return state.tables.find_or_send(bytes, [&](CUdeviceptr to) {
+      if (kernels_.launcher().put(to, bytes, state.handle)) return;
+      transfers_.upload({to, {.run_size = bytes.size()}, const_cast<std::byte*>(bytes.data())},
+                        state.handle);
+    });
+  };
+  {
+    const std::lock_guard lock(state.mutex);
+    work(state.handle, place);
+  }
+  queue.finish();
+}
+
 void CudaDevice::sync(const tbuf_span& span, tbuf_direction direction, void* stream) {
   if (!is_mirrored(*span.memory)) return;
   const HostTransfer transfer =
       transfer_of(span, static_cast<std::byte*>(span.memory->host) + span.offset,
                   span.region != nullptr ? span.region->strides : nullptr);
-  run(stream, [&](CUstream queue) { transfers_.queue_dma(transfer, direction, queue); });
+  run(stream, [&](CUstream queue) { transfers_.queue_pinned(transfer, direction, queue); });
 }
 
 void CudaDevice::sync_region(const tbuf_span& span, tbuf_direction direction, void* stream) {
@@ -182,18 +144,33 @@ void CudaDevice::write_region(const tbuf_span& to, const void* from,
 }
 
 void CudaDevice::copy(const tbuf_span& to, const tbuf_span& from, void* stream) {
+  copy_region(to, from, stream);
+}
+
+void CudaDevice::copy_region(const tbuf_span& to, const tbuf_span& from, void* stream) {
   CudaDevice& receiver = owner_of(to);
   CudaDevice& sender = owner_of(from);
-  if (receiver.context_.handle() == sender.context_.handle()) {
+  const tbuf_region written = runs_of(to);
+  const tbuf_region read = runs_of(from);
+  PitchedAddress target{start_of(to), written.strides};
+  PitchedAddress source{start_of(from), read.strides};
+  if (receiver.context_.handle() != sender.context_.handle()) {
+    sender.open_to(receiver.context_);
+    receiver.open_to(sender.context_);
+    target.context = receiver.context_.handle();
+    source.context = sender.context_.handle();
+    const std::uint64_t max_pitch =
+        std::min(receiver.context_.gpu().max_pitch(), sender.context_.gpu().max_pitch());
     return run(stream, [&](CUstream queue) {
-      TBUF_CU(cuMemcpyAsync, start_of(to), start_of(from), to.size, queue);
+      queue_pitched_copy(target, source, written, max_pitch, queue);
     });
   }
-  sender.open_to(receiver.context_);
-  receiver.open_to(sender.context_);
+  // The driver may refuse pitches within a GPU, and its copies from host to host block.
+  const bool takes_kernel = to.region != nullptr || (Memories::lies_on_host(*to.memory) &&
+                                                     Memories::lies_on_host(*from.memory));
   run(stream, [&](CUstream queue) {
-    TBUF_CU(cuMemcpyPeerAsync, start_of(to), receiver.context_.handle(), start_of(from),
-            sender.context_.handle(), to.size, queue);
+    if (takes_kernel) return kernels_.launcher().copy(target, source, written, queue);
+    TBUF_CU(cuMemcpyAsync, target.first, source.first, to.size, queue);
   });
 }
 
@@ -210,24 +187,22 @@ void CudaDevice::open_to(const Context& peer) {
 }
 
 void CudaDevice::fill(const tbuf_span& to, std::uint8_t value, void* stream) {
-  run(stream, [&](CUstream queue) { launcher_.fill(start_of(to), to.size, value, queue); });
+  run(stream,
+      [&](CUstream queue) { kernels_.launcher().fill(start_of(to), to.size, value, queue); });
 }
 
 void CudaDevice::convert(const tbuf_conversion& step, const tbuf_span& to, const tbuf_span& from,
                          void* stream) {
-  CallStream queue(context_, recycler_, stream);
-  {
-    StreamState& state = queue.state();
-    const std::lock_guard lock(state.mutex);
-    launcher_.convert(step, start_of(to), start_of(from), state.tables, state.handle);
-  }
-  queue.finish();
+  run_with_tables(stream, [&](CUstream queue, const PlaceTable& place) {
+    kernels_.launcher().convert(step, start_of(to), start_of(from), place, queue);
+  });
 }
 
 bool CudaDevice::preprocess(const tbuf_preprocessing& work, void* stream) {
-  CallStream queue(context_, recycler_, stream);
-  const bool is_queued = frame_launcher_.preprocess(work, queue.state());
-  queue.finish();
+  bool is_queued = false;
+  run_with_tables(stream, [&](CUstream queue, const PlaceTable& place) {
+    is_queued = kernels_.frame_launcher().preprocess(work, place, queue);
+  });
   return is_queued;
 }
 

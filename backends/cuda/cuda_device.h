@@ -5,11 +5,12 @@
 #include <set>
 #include <string>
 
-#include "backends/cuda/frame_launcher.h"
 #include "backends/cuda/heaps.h"
 #include "backends/cuda/host_transfers.h"
-#include "backends/cuda/launcher.h"
+#include "backends/cuda/loaded_kernels.h"
+#include "backends/cuda/memories.h"
 #include "backends/cuda/stream_holds.h"
+#include "backends/cuda/streams.h"
 #include "tbuf/abi/backend_adapter.h"
 
 namespace tbuf::cuda {
@@ -18,7 +19,7 @@ namespace tbuf::cuda {
 class CudaDevice {
  public:
   static constexpr const char* name = "cuda";
-  static constexpr std::array options{"cache"};
+  static constexpr std::array options{"cache", "mirror"};
   static constexpr std::uint32_t flags = TBUF_BACKEND_AUTO;
 
   static void list_devices(const plugin::DeviceList& list);
@@ -43,6 +44,7 @@ class CudaDevice {
                    void* stream);
   void write_region(const tbuf_span& to, const void* from, const std::uint64_t* host_strides,
                     void* stream);
+  void copy_region(const tbuf_span& to, const tbuf_span& from, void* stream);
 
   void* open_stream(const std::uint64_t* adopted, std::uint64_t& native);
   void close_stream(void* stream);
@@ -57,19 +59,19 @@ class CudaDevice {
  private:
   template <class Work>
   void run(void* stream, Work work);
-  CUdeviceptr map(void* pinned) const;
+  template <class Work>
+  void run_with_tables(void* stream, Work work);
   void open_to(const Context& peer);
 
   Context context_;
   const std::string selector_;
   const std::string description_;
-  const bool integrated_;
   const std::uint64_t cache_size_;
+  const LoadedKernels& kernels_;
   DeviceHeap device_heap_;
+  Memories memories_;
   Recycler recycler_;
   HostTransfers transfers_;
-  Launcher launcher_;
-  FrameLauncher frame_launcher_{context_, launcher_};
   StreamHolds holds_;
   std::mutex peers_mutex_;
   std::set<std::uint32_t> peers_;  // The GPUs that were offered this device's memory.

@@ -19,6 +19,8 @@ std::string describe(const Driver& api, CUresult result) {
   return concat(name, " (", text, ")");
 }
 
+std::string spell_version(int version) { return concat(version / 1000, ".", version % 1000 / 10); }
+
 void* find_symbol(void* library, const char* name) {
   void* const symbol = dlsym(library, name);
   if (symbol == nullptr) {
@@ -39,6 +41,8 @@ Driver load() {
 #define TBUF_CUDA_LOAD(name) \
   api.name = reinterpret_cast<decltype(api.name)>(find_symbol(library, TBUF_CUDA_QUOTE(name)));
   TBUF_CUDA_FUNCTIONS(TBUF_CUDA_LOAD)
+  api.cuCtxRecordEvent =
+      reinterpret_cast<decltype(api.cuCtxRecordEvent)>(dlsym(library, "cuCtxRecordEvent"));
 
   int version = 0;
   CUresult result = api.cuInit(0);
@@ -47,10 +51,10 @@ Driver load() {
     fail(ErrorCode::unavailable, "the NVIDIA driver did not start: ", describe(api, result),
          "; check nvidia-smi and CUDA_VISIBLE_DEVICES");
   }
-  // Compiled kernels load on any driver of the toolkit's major version.
+  // Machine code loads on any driver of the toolkit's major version. PTX does not: see Module.
   if (version / 1000 < CUDA_VERSION / 1000) {
-    fail(ErrorCode::unavailable, "the NVIDIA driver supports CUDA ", version / 1000, ".",
-         version % 1000 / 10, ", and the kernels were built with CUDA ", CUDA_VERSION / 1000,
+    fail(ErrorCode::unavailable, "the NVIDIA driver supports CUDA ", spell_version(version),
+         ", and the kernels were built with CUDA ", toolkit_version(),
          "; update the driver, or build with an older toolkit in CUDA_PATH");
   }
   return api;
@@ -92,6 +96,14 @@ const Driver& driver() {
 
 std::string describe(CUresult result) { return describe(driver(), result); }
 
+std::string driver_version() {
+  int version = 0;
+  TBUF_CU(cuDriverGetVersion, &version);
+  return spell_version(version);
+}
+
+std::string toolkit_version() { return spell_version(CUDA_VERSION); }
+
 void raise(CUresult result, const std::string& what) {
   const std::string message = concat(what, " failed with ", describe(result));
   if (is_fatal(result)) {
@@ -111,11 +123,19 @@ void raise(CUresult result, const std::string& what) {
 
 PointerInfo::PointerInfo(CUdeviceptr address) {
   CUpointer_attribute attributes[] = {
-      CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
-      CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-      CU_POINTER_ATTRIBUTE_RANGE_SIZE};
-  void* values[] = {&type, &managed, &ordinal, &base, &size};
+      CU_POINTER_ATTRIBUTE_MEMORY_TYPE,      CU_POINTER_ATTRIBUTE_IS_MANAGED,
+      CU_POINTER_ATTRIBUTE_MAPPED,           CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+      CU_POINTER_ATTRIBUTE_DEVICE_POINTER,   CU_POINTER_ATTRIBUTE_BUFFER_ID,
+      CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+  void* values[] = {&type, &managed, &mapped, &ordinal, &for_kernels, &buffer_id, &base, &size};
   TBUF_CU(cuPointerGetAttributes, std::size(attributes), attributes, values, address);
+}
+
+// The range's size would not do, since it may exceed the allocation's.
+bool is_pinned(const PointerInfo& first, CUdeviceptr address, std::uint64_t size) {
+  if (first.type != CU_MEMORYTYPE_HOST || first.managed != 0) return false;
+  const PointerInfo last(address + size - 1);
+  return last.type == first.type && last.base == first.base && last.buffer_id == first.buffer_id;
 }
 
 }  // namespace tbuf::cuda

@@ -1,5 +1,6 @@
 #include "backends/cuda/foreign.h"
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 
@@ -34,9 +35,27 @@ void refuse_managed(const PointerInfo& info, CUdeviceptr address) {
        " is managed memory, which migrates unseen; use cudaMalloc or cudaMallocHost");
 }
 
+/// How many bytes from `address` are mapped with no hole, counted no further than to `wanted`. A
+/// range of the virtual memory API is mapped in pieces, and perhaps only in part.
+std::uint64_t mapped_bytes(CUdeviceptr address, std::uint64_t wanted) {
+  const PointerInfo first(address);
+  const CUdeviceptr end = std::min(address + wanted, first.base + first.size);
+  CUdeviceptr reached = address;
+  while (reached < end && PointerInfo(reached).mapped != 0) {
+    CUdeviceptr base = 0;
+    std::size_t size = 0;
+    if (driver().cuMemGetAddressRange(&base, &size, reached) != CUDA_SUCCESS) {
+      // cuda.h promises no answer for memory from elsewhere, such as EGL's.
+      return (reached == address ? end : reached) - address;
+    }
+    reached = std::max(base + size, reached + 1);
+  }
+  return reached - address;
+}
+
 }  // namespace
 
-void check_device_range(const Context& context, CUdeviceptr address, std::uint64_t size) {
+CheckedAddress check_device_range(const Context& context, CUdeviceptr address, std::uint64_t size) {
   const Current current(context);
   const PointerInfo info(address);
   refuse_managed(info, address);
@@ -44,23 +63,29 @@ void check_device_range(const Context& context, CUdeviceptr address, std::uint64
     fail(ErrorCode::invalid_argument, Hex{address},
          " is in no CUDA allocation: it was freed, or is host memory, which wrap_host takes");
   }
-  if (info.type == CU_MEMORYTYPE_DEVICE &&
-      info.ordinal != static_cast<int>(context.gpu().ordinal())) {
+  if (info.type == CU_MEMORYTYPE_HOST) {
+    if (!is_pinned(info, address, size)) {
+      fail(ErrorCode::out_of_range, "the tensor takes ", size, " bytes from ", Hex{address},
+           ", and only some of them are pinned");
+    }
+    if (info.for_kernels == 0) {
+      fail(ErrorCode::invalid_argument, Hex{address},
+           " is pinned host memory that the GPU does not map; wrap_host takes it");
+    }
+    return {info.for_kernels, true};
+  }
+  if (info.ordinal != static_cast<int>(context.gpu().ordinal())) {
     fail(ErrorCode::invalid_argument, Hex{address}, " is on cuda:", info.ordinal,
          ", not on cuda:", context.gpu().ordinal(), "; wrap it with that device");
   }
-  if (!info.holds(address, size)) {
+  if (const std::uint64_t mapped = mapped_bytes(address, size); mapped < size) {
     fail(ErrorCode::out_of_range, "the tensor takes ", size, " bytes, and the allocation has ",
-         info.size - (address - info.base), " from ", Hex{address});
+         mapped, " mapped from ", Hex{address});
   }
-  // A range of the virtual memory API may be reserved and only partly mapped.
-  if (PointerInfo(address + size - 1).type == 0) {
-    fail(ErrorCode::out_of_range, "the tensor takes ", size, " bytes from ", Hex{address},
-         ", and the last of them is not mapped");
-  }
+  return {address, false};
 }
 
-HostPin::HostPin(const Context& context, void* host, std::uint64_t size) {
+HostPin::HostPin(const Context& context, void* host, std::uint64_t size, bool is_writable) {
   const CUdeviceptr address = address_of(host);
   const Current current(context);
   auto& [mutex, by_base] = registrations();
@@ -79,12 +104,13 @@ HostPin::HostPin(const Context& context, void* host, std::uint64_t size) {
       return;
     }
   }
-  if (info.type == CU_MEMORYTYPE_HOST && info.holds(address, size)) return;
+  if (is_pinned(info, address, size)) return;
 
   CUresult result = CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
   if (const auto [entry, is_new] = by_base.try_emplace(address, context.gpu(), size); is_new) {
     result = driver().cuMemHostRegister(host, size,
-                                        CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+                                        CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP |
+                                            (is_writable ? 0 : CU_MEMHOSTREGISTER_READ_ONLY));
     if (result != CUDA_SUCCESS) by_base.erase(entry);
   }
   if (result == CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED) {

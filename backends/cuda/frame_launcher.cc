@@ -2,14 +2,13 @@
 
 #include <algorithm>
 #include <bit>
-#include <mutex>
 #include <span>
 #include <vector>
 
 #include "backends/cuda/kernels/frame_arguments.h"
+#include "tbuf/convert/frame_arithmetic.h"
 
 extern "C" const unsigned long long frame_kernels_fatbin[];
-#include "tbuf/convert/frame_arithmetic.h"
 
 namespace tbuf::cuda {
 namespace {
@@ -86,10 +85,10 @@ FrameItem pack_item(const tbuf_preprocessing_item* item) {
 
 }  // namespace
 
-FrameLauncher::FrameLauncher(const Context& context, const Launcher& launcher)
-    : launcher_(launcher), module_(context, frame_kernels_fatbin) {}
+FrameLauncher::FrameLauncher(const Context& context) : module_(context, frame_kernels_fatbin) {}
 
-bool FrameLauncher::preprocess(const tbuf_preprocessing& work, StreamState& stream) const {
+bool FrameLauncher::preprocess(const tbuf_preprocessing& work, const PlaceTable& place,
+                               CUstream stream) const {
   const std::uint64_t taps_across = most_taps(work, &tbuf_rect::width);
   const std::uint64_t taps_down = most_taps(work, &tbuf_rect::height);
   const std::uint64_t taps = std::max(taps_across, taps_down);
@@ -99,30 +98,19 @@ bool FrameLauncher::preprocess(const tbuf_preprocessing& work, StreamState& stre
       work.item_count * arguments.across.tiles.value * arguments.down.tiles.value;
   if (blocks > max_blocks) return false;
 
-  const std::lock_guard lock(stream.mutex);
-  arguments.results = place_results(work, stream);
+  arguments.results = place({static_cast<const std::byte*>(work.results),
+                             std::size_t{256} * work.channels * element_size_of(work)});
   const std::span items(work.items, work.item_count);
   if (items.size() <= FrameArguments::inline_items) {
     std::ranges::transform(items, arguments.items, pack_item);
   } else {
     std::vector<FrameItem> table(items.size());
     std::ranges::transform(items, table.begin(), pack_item);
-    const std::uint64_t size = table.size() * sizeof(FrameItem);
-    arguments.item_table = stream.tables.reserve(size);
-    launcher_.put(arguments.item_table, table.data(), size, stream.handle);
+    arguments.item_table = place(std::as_bytes(std::span(table)));
   }
   const bool clips = convert::clips_rows(work.filter, work.antialias != 0);
-  launch(taps <= 2 && !clips ? pairs_ : windows_, blocks, &arguments, stream.handle);
+  launch(taps <= 2 && !clips ? pairs_ : windows_, blocks, &arguments, stream);
   return true;
-}
-
-CUdeviceptr FrameLauncher::place_results(const tbuf_preprocessing& work,
-                                         StreamState& stream) const {
-  const std::span results(static_cast<const std::byte*>(work.results),
-                          std::size_t{256} * work.channels * element_size_of(work));
-  return stream.frame_results.find_or_put(results, [&](CUdeviceptr to) {
-    launcher_.put(to, results.data(), results.size(), stream.handle);
-  });
 }
 
 }  // namespace tbuf::cuda

@@ -8,15 +8,12 @@ namespace tbuf::cuda {
 /// Queues the kernels of `preprocess`. The context must be current.
 class FrameLauncher {
  public:
-  FrameLauncher(const Context& context, const Launcher& launcher);
+  explicit FrameLauncher(const Context& context);
 
   /// Queues one launch for the whole batch, or returns false and queues nothing.
-  bool preprocess(const tbuf_preprocessing& work, StreamState& stream) const;
+  bool preprocess(const tbuf_preprocessing& work, const PlaceTable& place, CUstream stream) const;
 
  private:
-  CUdeviceptr place_results(const tbuf_preprocessing& work, StreamState& stream) const;
-
-  const Launcher& launcher_;
   Module module_;
   CUfunction pairs_ = module_.find("tbuf_preprocess_pairs");
   CUfunction windows_ = module_.find("tbuf_preprocess_windows");

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <future>
+#include <utility>
 #include <vector>
 
 #include "backends/cuda/kernels/kernel.h"
@@ -14,17 +15,17 @@ namespace {
 
 constexpr std::uint64_t least_bytes_per_thread = 4 << 20;
 constexpr int most_threads = 8;
+constexpr std::uint64_t load_alignment = 64;
 
 /// Whether DMA reaches all of it. Memory of which only a part is pinned counts as pageable.
-bool is_pinned(const HostTransfer& transfer) {
+bool is_all_pinned(const HostTransfer& transfer) {
   const CUdeviceptr address = address_of(transfer.host);
   const PointerInfo info(address);
   if (info.type == CU_MEMORYTYPE_DEVICE && info.managed == 0) {
     plugin::fail(ErrorCode::invalid_argument, plugin::Hex{address},
                  " was given as host memory, and is a GPU's; wrap it with wrap_device");
   }
-  return info.type == CU_MEMORYTYPE_HOST && info.managed == 0 &&
-         info.holds(address, transfer.host_extent());
+  return is_pinned(info, address, transfer.host_extent());
 }
 
 /// Up to half of the cores that this thread may run on.
@@ -40,7 +41,8 @@ std::uint64_t thread_count(std::uint64_t size) {
 
 void HostTransfers::Ring::create() {
   try {
-    TBUF_CU(cuMemHostAlloc, reinterpret_cast<void**>(&slots), slot_count * slot_size, 0);
+    TBUF_CU(cuMemHostAlloc, reinterpret_cast<void**>(&slots), slot_count * slot_size,
+            CU_MEMHOSTALLOC_DEVICEMAP);
     for (CUevent& event : drained) TBUF_CU(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
   } catch (...) {
     destroy();
@@ -56,37 +58,52 @@ void HostTransfers::Ring::destroy() noexcept {
 }
 
 bool HostTransfers::Ring::is_idle() const {
-  const unsigned last = (next + slot_count - 1) % slot_count;
-  return driver().cuEventQuery(drained[last]) != CUDA_ERROR_NOT_READY;
+  return driver().cuEventQuery(drained[open]) != CUDA_ERROR_NOT_READY;
 }
 
-void HostTransfers::queue_dma(const HostTransfer& transfer, tbuf_direction direction,
-                              CUstream stream) const {
+std::byte* HostTransfers::Ring::take(std::uint64_t size) {
+  if (size > slot_size - filled) {
+    const unsigned next = (open + 1) % slot_count;
+    TBUF_CU(cuEventSynchronize, drained[next]);
+    open = next;
+    filled = 0;
+  }
+  return slot(open) +
+         std::exchange(filled, filled + divide_up(size, load_alignment) * load_alignment);
+}
+
+void HostTransfers::queue_pinned(const HostTransfer& transfer, tbuf_direction direction,
+                                 CUstream stream) const {
   PitchedAddress to{transfer.device, transfer.region.strides};
   PitchedAddress from{address_of(transfer.host), transfer.host_strides};
+  // The driver's copies from host to host wait for the stream, however they are called ("API
+  // synchronization behavior" in its manual). A kernel only queues.
+  const CUdeviceptr mapped = transfer.is_within_host ? PointerInfo(from.first).for_kernels : 0;
+  if (mapped != 0) from.first = mapped;
   if (direction == TBUF_TO_HOST) std::swap(to, from);
+  if (mapped != 0) return launcher_.copy(to, from, transfer.region, stream);
   queue_pitched_copy(to, from, transfer.region, max_pitch_, stream);
 }
 
 void HostTransfers::queue_slot(const HostTransfer& load, std::byte* slot, tbuf_direction direction,
                                CUstream stream) const {
   const tbuf_region packed = load.packed();
-  queue_dma({load.device, load.region, slot, packed.strides}, direction, stream);
+  queue_pinned({load.device, load.region, slot, packed.strides, load.is_within_host}, direction,
+               stream);
 }
 
 void HostTransfers::upload_share(Ring& ring, const Share& share, CUstream stream) const {
   for (std::uint64_t index = share.first; index < share.end; ++index) {
     const HostTransfer load = share.loads[index];
-    TBUF_CU(cuEventSynchronize, ring.drained[ring.next]);
-    load.pack(ring.slot(ring.next));
+    std::byte* const room = ring.take(load.size());
+    load.pack(room);
     try {
-      queue_slot(load, ring.slot(ring.next), TBUF_TO_DEVICE, stream);
-      TBUF_CU(cuEventRecord, ring.drained[ring.next], stream);
+      queue_slot(load, room, TBUF_TO_DEVICE, stream);
+      TBUF_CU(cuEventRecord, ring.drained[ring.open], stream);
     } catch (...) {
       driver().cuStreamSynchronize(stream);  // Nothing else would tell when the slot is free.
       throw;
     }
-    ring.next = (ring.next + 1) % slot_count;
   }
 }
 
@@ -104,6 +121,7 @@ void HostTransfers::download_share(Ring& ring, const Share& share, CUstream stre
     driver().cuStreamSynchronize(stream);  // The ring's next user counts on idle slots.
     throw;
   }
+  ring.filled = 0;
 }
 
 HostTransfers::~HostTransfers() {
@@ -155,13 +173,13 @@ void HostTransfers::in_shares(const HostTransfer& transfer, CUstream stream, Mov
 }
 
 void HostTransfers::upload(const HostTransfer& transfer, CUstream stream) {
-  if (is_pinned(transfer)) return queue_dma(transfer, TBUF_TO_DEVICE, stream);
+  if (is_all_pinned(transfer)) return queue_pinned(transfer, TBUF_TO_DEVICE, stream);
   in_shares(transfer, stream,
             [&](Ring& ring, const Share& share) { upload_share(ring, share, stream); });
 }
 
 void HostTransfers::download(const HostTransfer& transfer, CUstream stream) {
-  if (is_pinned(transfer)) return queue_dma(transfer, TBUF_TO_HOST, stream);
+  if (is_all_pinned(transfer)) return queue_pinned(transfer, TBUF_TO_HOST, stream);
   in_shares(transfer, stream,
             [&](Ring& ring, const Share& share) { download_share(ring, share, stream); });
 }

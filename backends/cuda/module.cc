@@ -6,7 +6,14 @@ namespace tbuf::cuda {
 
 Module::Module(const Context& context, const void* fatbin) : context_(context) {
   const Current current(context_);
-  TBUF_CU(cuModuleLoadData, &handle_, fatbin);
+  const CUresult result = driver().cuModuleLoadData(&handle_, fatbin);
+  // Minor-version compatibility does not cover PTX, which needs a driver as new as its toolkit.
+  if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION) {
+    plugin::fail(ErrorCode::unavailable, "the kernels have no machine code for ",
+                 context.gpu().description(), ", and a driver of CUDA ", driver_version(),
+                 " cannot compile the PTX of CUDA ", toolkit_version(), "; update the driver");
+  }
+  check(result, "cuModuleLoadData");
 }
 
 Module::~Module() {

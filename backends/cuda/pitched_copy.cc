@@ -49,17 +49,37 @@ Copy describe_rows(PitchedAddress to, PitchedAddress from, const tbuf_region& sh
           .Height = shape.counts[rows]};
 }
 
+template <class Copy>
+Copy describe_slices(PitchedAddress to, PitchedAddress from, const tbuf_region& shape,
+                     const DriverAxes& axes) {
+  auto copy = describe_rows<Copy>(to, from, shape, *axes.rows);
+  copy.srcHeight = axes.slices ? from.strides[*axes.slices] / copy.srcPitch : copy.Height;
+  copy.dstHeight = axes.slices ? to.strides[*axes.slices] / copy.dstPitch : copy.Height;
+  copy.Depth = axes.slices ? shape.counts[*axes.slices] : 1;
+  return copy;
+}
+
+void queue_between_gpus(PitchedAddress to, PitchedAddress from, const tbuf_region& shape,
+                        const DriverAxes& axes, CUstream stream) {
+  if (!axes.rows) {
+    return TBUF_CU(cuMemcpyPeerAsync, to.first, to.context, from.first, from.context,
+                   shape.run_size, stream);
+  }
+  auto copy = describe_slices<CUDA_MEMCPY3D_PEER>(to, from, shape, axes);
+  copy.srcContext = from.context;
+  copy.dstContext = to.context;
+  TBUF_CU(cuMemcpy3DPeerAsync, &copy, stream);
+}
+
 void queue_one_call(PitchedAddress to, PitchedAddress from, const tbuf_region& shape,
                     const DriverAxes& axes, CUstream stream) {
+  if (to.context != nullptr) return queue_between_gpus(to, from, shape, axes, stream);
   if (!axes.rows) return TBUF_CU(cuMemcpyAsync, to.first, from.first, shape.run_size, stream);
   if (!axes.slices) {
     const auto copy = describe_rows<CUDA_MEMCPY2D>(to, from, shape, *axes.rows);
     return TBUF_CU(cuMemcpy2DAsync, &copy, stream);
   }
-  auto copy = describe_rows<CUDA_MEMCPY3D>(to, from, shape, *axes.rows);
-  copy.srcHeight = from.strides[*axes.slices] / copy.srcPitch;
-  copy.dstHeight = to.strides[*axes.slices] / copy.dstPitch;
-  copy.Depth = shape.counts[*axes.slices];
+  const auto copy = describe_slices<CUDA_MEMCPY3D>(to, from, shape, axes);
   TBUF_CU(cuMemcpy3DAsync, &copy, stream);
 }
 
@@ -73,8 +93,8 @@ void queue_pitched_copy(PitchedAddress to, PitchedAddress from, const tbuf_regio
   if (axes.rows) others.counts[*axes.rows] = 1;
   if (axes.slices) others.counts[*axes.slices] = 1;
   plugin::for_each_index(others, others.rank, from.strides, [&](auto to_offset, auto from_offset) {
-    queue_one_call({to.first + to_offset, to.strides}, {from.first + from_offset, from.strides},
-                   shape, axes, stream);
+    queue_one_call({to.first + to_offset, to.strides, to.context},
+                   {from.first + from_offset, from.strides, from.context}, shape, axes, stream);
   });
 }
 

@@ -14,6 +14,7 @@ struct HostTransfer {
   tbuf_region region;  ///< It has the GPU's strides. With a rank of 0 it is one run.
   std::byte* host;     ///< An upload only reads it.
   const std::uint64_t* host_strides;
+  bool is_within_host = false;  ///< The GPU's side is pinned memory that it maps.
 
   /// The bytes that move.
   std::uint64_t size() const;

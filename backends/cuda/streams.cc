@@ -1,5 +1,7 @@
 #include "backends/cuda/streams.h"
 
+#include <algorithm>
+#include <cstring>
 #include <utility>
 
 namespace tbuf::cuda {
@@ -16,29 +18,41 @@ Handle take_last(std::mutex& mutex, std::vector<Handle>& idle) {
 
 }  // namespace
 
-CUdeviceptr TableMemory::reserve(std::uint64_t size) {
-  if (size <= size_) return address_;
-  clear();
-  address_ = heap_.allocate(size, stream_);
-  size_ = size;
-  return address_;
+CUdeviceptr KeptTables::find_or_send(std::span<const std::byte> bytes,
+                                     const std::function<void(CUdeviceptr)>& send) {
+  auto found = std::ranges::find_if(tables_, [&](const Table& table) {
+    return table.bytes.size() == bytes.size() &&
+           std::memcmp(table.bytes.data(), bytes.data(), bytes.size()) == 0;
+  });
+  if (found == tables_.end()) {
+    if (tables_.size() < most_kept) tables_.emplace_back();
+    Table& table = *--found;
+    table.bytes.clear();  // If a step below fails, the contents are unknown.
+    if (table.block.size < bytes.size()) {
+      heap_.release(std::exchange(table.block, {}), stream_);
+      table.block = heap_.allocate(bytes.size(), stream_);
+    }
+    send(table.block.address);
+    table.bytes.assign(bytes.begin(), bytes.end());
+  }
+  tables_.splice(tables_.begin(), tables_, found);
+  return found->block.address;
 }
 
-void TableMemory::clear() noexcept {
-  if (std::exchange(size_, 0) != 0) heap_.release(address_, stream_);
+void KeptTables::clear() noexcept {
+  for (const Table& table : tables_) heap_.release(table.block, stream_);
+  tables_.clear();
 }
 
 StreamState::StreamState(const Context& context, DeviceHeap& heap, std::optional<CUstream> adopted)
     : context(context),
       owned(!adopted),
       handle(adopted ? *adopted : create_stream()),
-      tables(heap, handle),
-      frame_results(heap, handle) {}
+      tables(heap, handle) {}
 
 StreamState::~StreamState() {
   const Current current(context, std::nothrow);
   tables.clear();
-  frame_results.clear();
   if (past_holds != nullptr) {  // The words that it waits on may go with the device.
     driver().cuEventSynchronize(past_holds);
     driver().cuEventDestroy(past_holds);

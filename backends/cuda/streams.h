@@ -1,6 +1,6 @@
 #pragma once
 
-#include <algorithm>
+#include <functional>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -12,56 +12,25 @@
 
 namespace tbuf::cuda {
 
-/// Device memory for the tables of one stream's conversions. Each conversion overwrites the last
-/// one's, which is safe in the stream's order, so that a loop allocates nothing.
-class TableMemory {
- public:
-  TableMemory(DeviceHeap& heap, CUstream stream) : heap_(heap), stream_(stream) {}
-  TableMemory(const TableMemory&) = delete;
-  TableMemory& operator=(const TableMemory&) = delete;
-  ~TableMemory() { clear(); }
-
-  /// The address of at least `size` bytes, which is good until the next call.
-  CUdeviceptr reserve(std::uint64_t size);
-  void clear() noexcept;
-
- private:
-  DeviceHeap& heap_;
-  CUstream stream_;
-  CUdeviceptr address_ = 0;
-  std::uint64_t size_ = 0;
-};
-
-/// The last few tables that one stream's work has looked up, so that a loop sends each only once.
-/// A new one overwrites the one that has lain unused the longest, in the stream's order.
+/// The last few tables that one stream's kernels have looked up, so that a loop sends each only
+/// once. A new one overwrites the one that has lain unused the longest, in the stream's order.
 class KeptTables {
  public:
   KeptTables(DeviceHeap& heap, CUstream stream) : heap_(heap), stream_(stream) {}
+  KeptTables(const KeptTables&) = delete;
+  KeptTables& operator=(const KeptTables&) = delete;
+  ~KeptTables() { clear(); }
 
-  /// The address of a table with these bytes. If there is none, `put(address)` must queue them.
-  template <class Put>
-  CUdeviceptr find_or_put(std::span<const std::byte> bytes, Put put) {
-    auto found = std::ranges::find_if(
-        tables_, [&](const Table& table) { return std::ranges::equal(table.bytes, bytes); });
-    if (found == tables_.end()) {
-      if (tables_.size() < most_kept) tables_.emplace_back(heap_, stream_);
-      (--found)->bytes.clear();  // If `put` fails, the contents are unknown.
-      put(found->memory.reserve(bytes.size()));
-      found->bytes.assign(bytes.begin(), bytes.end());
-    }
-    tables_.splice(tables_.begin(), tables_, found);
-    return found->memory.reserve(bytes.size());
-  }
-
-  void clear() noexcept { tables_.clear(); }
+  /// The address of a table with these bytes. If there is none, `send(address)` must queue them.
+  CUdeviceptr find_or_send(std::span<const std::byte> bytes,
+                           const std::function<void(CUdeviceptr)>& send);
+  void clear() noexcept;
 
  private:
-  static constexpr std::size_t most_kept = 4;
+  static constexpr std::size_t most_kept = 8;
 
   struct Table {
-    Table(DeviceHeap& heap, CUstream stream) : memory(heap, stream) {}
-
-    TableMemory memory;
+    DeviceBlock block;
     std::vector<std::byte> bytes;
   };
 
@@ -82,8 +51,7 @@ struct StreamState {
   const bool owned;
   CUstream handle;
   std::mutex mutex;  ///< It guards what follows.
-  TableMemory tables;
-  KeptTables frame_results;  ///< These are the `results` of `preprocess` calls.
+  KeptTables tables;
   /// Once the stream has been held, this completes when it has passed its latest hold.
   CUevent past_holds = nullptr;
 };

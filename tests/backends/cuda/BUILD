@@ -5,7 +5,9 @@ on_cuda_double(
     tbuf_test,
     name = "backend_test",
     srcs = [
+        "descriptor_test.cc",
         "double_fixture.h",
+        "driver_rules_test.cc",
         "failure_test.cc",
         "frame_traffic_test.cc",
         "memory_test.cc",
@@ -18,6 +20,7 @@ on_cuda_double(
     deps = [
         "//:tbuf",
         "//backends/cuda:interop",
+        "//backends/posix",
         "//tests/conformance:conforms",
         "//tests/doubles/cuda:control",
         "//tests/support:values",
@@ -73,7 +76,6 @@ tbuf_binary(
     deps = [
         "//:tbuf",
         "//backends/cuda:interop",
-        "//tests/conformance:conforms",
         "@local_cuda//:runtime",
     ],
 )

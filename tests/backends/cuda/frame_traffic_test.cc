@@ -67,7 +67,7 @@ TEST_F(FrameTraffic, QueuedCallsKeepTheirOwnNormalisations) {
   const Device gpu = Device::open("cuda:0");
   const Stream stream(gpu);
   const Frame frame = frame_on(gpu);
-  const float means[] = {1, 2, 3, 4, 5, 1, 6, 3, 2, 2};  // They are more than a stream keeps.
+  const float means[] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 1, 10, 3, 2, 2};  // A stream keeps fewer.
   const auto inputs = input_on(gpu, std::size(means));
   {
     const Held held(stream);

@@ -184,6 +184,49 @@ TEST_F(Memory, TheNarrowerSideOfAConversionCrossesTheBus) {
   EXPECT_EQ(input->read<float>()[64], 2);
 }
 
+TEST_F(Memory, PixelsGoUpAsTheyAreAndBothSidesOfSharedMemoryGetTheResult) {
+  const Bytes pixels = pattern(224 * 224 * 3);
+  const auto image = TensorBuffer::wrap_host(
+      TensorDesc("image", {1, 224, 224, 3}, DType::uint8).with_layout("NHWC"), pixels.data());
+  const auto planes = TensorDesc("input", {1, 3, 224, 224}, DType::float32).with_layout("NCHW");
+  const auto input = TensorBuffer::create(planes, Device::open("cuda:0"));
+  const auto expected = TensorBuffer::create(planes, Device::open("cpu"));
+  const Counted copied("bytes copied");
+  for (TensorBuffer* to : {input.get(), expected.get()}) {
+    TensorBuffer::copy_tensor_buffer(image.get(), to, {.mean = {127.5}, .stddev = {127.5}});
+  }
+  EXPECT_EQ(*copied, pixels.size());
+  const auto* const host_side = reinterpret_cast<const std::uint8_t*>(input->data().first);
+  EXPECT_TRUE(Bytes(host_side, host_side + planes.get_data_size()) == contents(*expected));
+  EXPECT_TRUE(contents(*input) == contents(*expected));
+}
+
+TEST_F(Memory, ManyScalesGoUpOnceAndNotInLaunches) {
+  const Stream stream(Device::open("cuda:0"));
+  std::vector<float> scales(32'000);
+  std::iota(scales.begin(), scales.end(), 1.0F);
+  const TensorDesc desc("logits", {32'000, 4}, DType::int8);
+  const auto from =
+      TensorBuffer::create(desc.with_quantization(Quantization::affine(scales, {}, 0)), stream);
+  from->fill_bytes(2, stream);
+  // The first takes a fast kernel, whose table fills a slot and a half, and the second the general.
+  for (const auto& [dtype, slots] : {std::pair{DType::float32, 2U}, {DType::float64, 1U}}) {
+    const auto to = TensorBuffer::create(desc.with_dtype(dtype), stream);
+    {
+      const Held held(stream);
+      const Counted launches("cuLaunchKernel");
+      const Counted copies("copies");
+      for (int call = 0; call < 3; ++call) {
+        TensorBuffer::copy_tensor_buffer(from.get(), to.get(), {}, stream);
+      }
+      EXPECT_EQ(*launches, 3U);
+      EXPECT_EQ(*copies, slots);
+    }
+    EXPECT_EQ(dtype == DType::float32 ? to->read<float>()[127'999] : to->read<double>()[127'999],
+              64'000);
+  }
+}
+
 TEST_F(Memory, CommonConversionsTakeTheFastKernels) {
   const Device device = Device::open("cuda:0");
   struct Case {

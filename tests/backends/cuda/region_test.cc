@@ -87,6 +87,49 @@ TEST_F(Regions, PageableRowsArePackedIntoTheRingsSlots) {
   EXPECT_EQ(uploads({2, 5, 400, 1000}, {3'000'000, 550'000, 1100, 1}), 6U);
 }
 
+TEST_F(Regions, APitchedViewGoesToAnotherGpuInOneCopy) {
+  const TensorDesc dense("view", {3, 50, 100}, DType::uint8);
+  const Bytes values = pattern(dense.get_data_size());
+  const auto pitched = [&](const char* uri, const Shape& strides) {
+    return TensorBuffer::create(dense.with_strides(strides), Device::open(uri), MemoryKind::device);
+  };
+  const Buffer from = pitched("cuda:0", {60 * 300, 300, 1});
+  from->copy_from_host(0, values.data(), values.size(), 0);
+  for (const auto& [strides, count] :
+       {std::pair{Shape{51 * 101, 101, 1}, 1U}, {{6000, 101, 1}, 3U}}) {
+    const Buffer to = pitched("cuda:1", strides);
+    const Counted copies("copies");
+    const Counted direct("direct peer copies");
+    TensorBuffer::copy_tensor_buffer(from.get(), to.get());
+    EXPECT_EQ(*copies, count);
+    EXPECT_EQ(*direct, count);
+    EXPECT_TRUE(contents(*to) == values);
+  }
+}
+
+TEST_F(Regions, RowsGoIntoMappedMemoryInOneLaunch) {
+  const Stream stream(Device::open("cuda:0?mirror=0"));
+  for (const auto& [shape, strides] : {std::pair{Shape{3, 50, 100}, Shape{20'004, 300, 1}},
+                                       {{3, 50, 101}, {20'001, 303, 1}},
+                                       {{2, 5000}, {6000, 1}}}) {
+    const TensorDesc dense("view", shape, DType::uint8);
+    const TensorDesc pitched = dense.with_strides(strides);
+    const Buffer whole = TensorBuffer::create(bytes(pitched.get_storage_size()), stream.device());
+    whole->fill_bytes(0);
+    const Bytes values = pattern(dense.get_data_size());
+    const Buffer host = TensorBuffer::wrap_host(dense, values.data());
+    const Counted launches("cuLaunchKernel");
+    const Counted copies("copies");
+    TensorBuffer::copy_tensor_buffer(host.get(), whole->view(pitched).get(), {}, stream);
+    Bytes expected(pitched.get_storage_size());
+    TensorBuffer::copy_tensor_buffer(host.get(),
+                                     TensorBuffer::wrap_host(pitched, expected.data()).get());
+    EXPECT_TRUE(contents(*whole) == expected);
+    EXPECT_EQ(*launches, 1U);
+    EXPECT_EQ(*copies, 0U);
+  }
+}
+
 TEST_F(Regions, ATransposedViewIsSavedInAHandfulOfTransfers) {
   const Device device = Device::open("cuda:0");
   const std::filesystem::path path = testing::TempDir() + "transposed.npy";

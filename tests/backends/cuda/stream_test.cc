@@ -45,6 +45,46 @@ TEST_F(Streams, BlockingCallsDoNotWaitForUnrelatedStreams) {
   EXPECT_TRUE(contents(*queued) == values);
 }
 
+TEST_F(Streams, SmallPageableUploadsShareASlot) {
+  const Stream stream(Device::open("cuda:0"));
+  const Bytes values = pattern(3 << 20);
+  const auto buffer = TensorBuffer::create(bytes(3 << 20), stream);
+  {
+    const Held held(stream);
+    std::size_t done = 0;
+    for (std::size_t count = 0; done < values.size(); ++count) {
+      const std::size_t size =
+          std::min<std::size_t>(count < 500 ? 4 : 99'999, values.size() - done);
+      buffer->copy_from_host(0, &values[done], size, done, stream);
+      done += size;
+    }
+  }
+  EXPECT_TRUE(contents(*buffer) == values);
+}
+
+TEST_F(Streams, ExportedMemoryIsFreedBehindTheWorkOfEveryStream) {
+  for (const bool records_contexts : {false, true}) {
+    cuda_double::set_machine({.records_contexts = records_contexts});
+    const Application application;
+    const Device device = Device::open("cuda:0?cache=0");
+    const Stream consumer(device);
+    const auto seen = TensorBuffer::create(bytes(8), device, MemoryKind::device);
+    auto lent = TensorBuffer::create(bytes(8), device, MemoryKind::device);
+    lent->fill_bytes(5);
+    cuMemcpyAsync(seen->data_phy().first, lent->export_memory(MemoryHandle::Type::native).value, 8,
+                  cuda::native_stream(consumer));
+    const Counted waits("cuCtxSynchronize");
+    {
+      std::optional<Held> held;
+      if (records_contexts) held.emplace(consumer);
+      lent.reset();
+    }
+    EXPECT_EQ(*waits, records_contexts ? 0U : 1U);
+    consumer.synchronize();
+    EXPECT_EQ(contents(*seen), Bytes(8, 5));
+  }
+}
+
 TEST_F(Streams, AQueuedConversionKeepsItsOwnTables) {
   const Stream stream(Device::open("cuda:0"));
   // Its memory then comes through another handle to the GPU, which outlives the stream's.

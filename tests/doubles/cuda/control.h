@@ -5,7 +5,9 @@
 // - Device addresses fault on the host. Fresh memory holds 0xCD.
 // - Kernels are the real ones compiled for the host, and each access is checked.
 // - Misuse is reported and aborts: a wrong context, a bad free or handle, memory used outside its
-//   stream-ordered life, and objects that outlive their context.
+//   stream-ordered life, and objects that outlive their context's users. Modules, and one reference
+//   to their context, may stay until the process ends.
+// - Where cuda.h leaves a choice, such as how far a pointer's range reaches, it takes the worst.
 //
 // Any program runs on it through defs.bzl, with CUDA_DOUBLE=integrated for a Jetson-like machine.
 // A test that links it can also steer it from here. It is no evidence about hardware or speed.
@@ -15,6 +17,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #pragma GCC visibility push(default)
@@ -30,11 +33,15 @@ struct Machine {
   bool has_peer_access = true;
   int compute_capability = 87;
   bool has_stream_waits = true;  ///< Whether cuStreamWaitValue32 is supported.
+  bool records_contexts = true;  ///< Whether cuCtxRecordEvent is, as from CUDA 12.5.
   int max_pitch = INT32_MAX;
   std::size_t memory = std::size_t{1} << 31;  ///< Of each GPU.
+  std::size_t pool_limit = SIZE_MAX;          ///< What a pool's `maxSize` of 0 stands for.
+  int driver_version = CUDA_VERSION;
+  bool imports_dma_bufs = false;  ///< As on Jetson Thor. Here a memfd stands in for one.
 };
 
-/// No context may be alive.
+/// Nothing may be alive. The modules that were left go with the old machine.
 void set_machine(const Machine& machine);
 
 /// Makes one later call return `result`: the next but `skipped` of `function`, or of any if that
@@ -50,10 +57,16 @@ void lose_gpu(int ordinal);
 void hold(CUstream stream, bool held);
 
 /// How often a function was called, or a kernel launched. Besides: "copies" of any shape,
-/// "bytes copied", "pageable copies", "direct peer copies" and "peer copies through the host".
+/// "bytes copied", "pageable copies", "pool growths", "compilations of PTX", "direct peer copies"
+/// and "peer copies through the host".
 std::uint64_t count(std::string_view what);
 
-/// Allocations, streams, events, pools, modules and references to contexts.
+/// Stands for cuMemAddressReserve, and a cuMemMap of each piece, which is an offset and a size.
+/// cuMemFree ends it all.
+CUdeviceptr reserve_and_map(std::size_t size,
+                            const std::vector<std::pair<std::size_t, std::size_t>>& pieces);
+
+/// Allocations, streams, events, pools, imports and references to contexts.
 std::size_t live_objects();
 std::size_t bytes_in_use(int ordinal);
 

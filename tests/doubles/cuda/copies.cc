@@ -68,18 +68,21 @@ void queue_copy(Stream& stream, const Copy& copy) {
 void copy_in_context(State& all, Copy copy, CUstream handle) {
   const Gpu& gpu = all.working();
   Stream& stream = *all.stream(handle);
+  bool is_within_host = true;
   for (Copy::Side* side : {&copy.to, &copy.from}) {
     const Allocation* const end = end_of_copy(all, side->first, copy.extent(*side));
     require(end == nullptr || !end->is_on_gpu() || end->gpu == &gpu, CUDA_ERROR_INVALID_VALUE,
             "memory of another GPU needs cuMemcpyPeerAsync");
     side->is_pageable = end == nullptr;
+    is_within_host &= end == nullptr || !end->is_on_gpu();
   }
   ++all.counts["copies"];
   all.counts["bytes copied"] += copy.width * copy.height * copy.depth;
-  if (!copy.to.is_pageable && !copy.from.is_pageable) return queue_copy(stream, copy);
+  const bool is_pageable = copy.to.is_pageable || copy.from.is_pageable;
+  if (!is_pageable && !is_within_host) return queue_copy(stream, copy);
 
-  // With pageable memory the call may wait for the stream, so here it does.
-  ++all.counts["pageable copies"];
+  // From host to host the call waits for the stream. With pageable memory it may, so here it does.
+  if (is_pageable) ++all.counts["pageable copies"];
   stream.run_until(stream.queued());
   all.working();
   copy.run();
@@ -124,6 +127,41 @@ Copy::Side side_of(State& all, const Description& side, const Copy& copy) {
           side.height * side.pitch};
 }
 
+/// A 3D copy and a 3D copy between GPUs have these members in common.
+template <class Parameters>
+Copy copy_of_slices(State& all, const Parameters& p) {
+  require(p.srcLOD == 0 && p.dstLOD == 0, CUDA_ERROR_INVALID_VALUE, "levels of detail must be 0");
+  Copy copy{.width = p.WidthInBytes, .height = p.Height, .depth = p.Depth};
+  copy.to = side_of(all,
+                    {p.dstMemoryType, p.dstHost, p.dstDevice, p.dstXInBytes, p.dstY, p.dstPitch,
+                     p.dstZ, p.dstHeight},
+                    copy);
+  copy.from = side_of(all,
+                      {p.srcMemoryType, p.srcHost, p.srcDevice, p.srcXInBytes, p.srcY, p.srcPitch,
+                       p.srcZ, p.srcHeight},
+                      copy);
+  return copy;
+}
+
+void copy_between(State& all, const Copy& copy, CUcontext to_context, CUcontext from_context,
+                  CUstream stream) {
+  all.working();
+  const auto end = [&](const Copy::Side& side, CUcontext context) -> const Allocation& {
+    const Allocation* const memory = end_of_copy(all, side.first, copy.extent(side));
+    require(memory != nullptr && (!memory->is_on_gpu() || memory->gpu == &all.gpu(context)),
+            CUDA_ERROR_INVALID_VALUE, Hex{side.first}, " is not of the context given for it");
+    check_alive(all.gpu(context));
+    return *memory;
+  };
+  const Allocation& to = end(copy.to, to_context);
+  const Allocation& from = end(copy.from, from_context);
+  const bool direct = reaches(*to.gpu, from) && reaches(*from.gpu, to);
+  ++all.counts[direct ? "direct peer copies" : "peer copies through the host"];
+  all.counts["bytes copied"] += copy.width * copy.height * copy.depth;
+  ++all.counts["copies"];
+  queue_copy(*all.stream(stream), copy);
+}
+
 }  // namespace
 
 CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, std::size_t ByteCount, CUstream hStream) {
@@ -146,39 +184,22 @@ CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* pCopy, CUstream hStream) {
 }
 
 CUresult cuMemcpy3DAsync(const CUDA_MEMCPY3D* pCopy, CUstream hStream) {
-  return call(__func__, [&, p = *pCopy](State& all) {
-    require(p.srcLOD == 0 && p.dstLOD == 0 && p.reserved0 == nullptr && p.reserved1 == nullptr,
-            CUDA_ERROR_INVALID_VALUE, "the levels of detail and the reserved members must be 0");
-    Copy copy{.width = p.WidthInBytes, .height = p.Height, .depth = p.Depth};
-    copy.to = side_of(all,
-                      {p.dstMemoryType, p.dstHost, p.dstDevice, p.dstXInBytes, p.dstY, p.dstPitch,
-                       p.dstZ, p.dstHeight},
-                      copy);
-    copy.from = side_of(all,
-                        {p.srcMemoryType, p.srcHost, p.srcDevice, p.srcXInBytes, p.srcY, p.srcPitch,
-                         p.srcZ, p.srcHeight},
-                        copy);
-    copy_in_context(all, copy, hStream);
+  return call(__func__, [&](State& all) {
+    require(pCopy->reserved0 == nullptr && pCopy->reserved1 == nullptr, CUDA_ERROR_INVALID_VALUE,
+            "the reserved members must be 0");
+    copy_in_context(all, copy_of_slices(all, *pCopy), hStream);
   });
 }
 
 CUresult cuMemcpyPeerAsync(CUdeviceptr dstDevice, CUcontext dstContext, CUdeviceptr srcDevice,
                            CUcontext srcContext, std::size_t ByteCount, CUstream hStream) {
   return call(__func__, [&](State& all) {
-    all.working();
-    const auto end = [&](CUdeviceptr address, CUcontext context) -> const Allocation& {
-      const Allocation* const memory = end_of_copy(all, address, ByteCount);
-      require(memory != nullptr && (!memory->is_on_gpu() || memory->gpu == &all.gpu(context)),
-              CUDA_ERROR_INVALID_VALUE, Hex{address}, " is not of the context given for it");
-      check_alive(all.gpu(context));
-      return *memory;
-    };
-    const Allocation& to = end(dstDevice, dstContext);
-    const Allocation& from = end(srcDevice, srcContext);
-    const bool direct = reaches(*to.gpu, from) && reaches(*from.gpu, to);
-    ++all.counts[direct ? "direct peer copies" : "peer copies through the host"];
-    all.counts["bytes copied"] += ByteCount;
-    ++all.counts["copies"];
-    queue_copy(*all.stream(hStream), {{dstDevice}, {srcDevice}, ByteCount});
+    copy_between(all, {{dstDevice}, {srcDevice}, ByteCount}, dstContext, srcContext, hStream);
+  });
+}
+
+CUresult cuMemcpy3DPeerAsync(const CUDA_MEMCPY3D_PEER* pCopy, CUstream hStream) {
+  return call(__func__, [&](State& all) {
+    copy_between(all, copy_of_slices(all, *pCopy), pCopy->dstContext, pCopy->srcContext, hStream);
   });
 }

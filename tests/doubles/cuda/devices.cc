@@ -10,22 +10,19 @@ using namespace cuda_double;
 
 namespace {
 
-/// The real driver frees what is left. For this library that would be a leak.
-void destroy_context(State& all, Gpu& gpu) {
-  all.run_all(gpu);
-  std::size_t left = 0;
-  for (auto each = all.allocations.begin(); each != all.allocations.end();) {
-    const auto here = each++;
-    if (here->second.gpu != &gpu) continue;
-    all.erase(here);
-    ++left;
-  }
+void start_context(Gpu& gpu) {
+  static unsigned long long contexts = 0;
+  gpu.context_id = ++contexts;
+  gpu.default_stream = std::make_shared<Stream>(&gpu);
+}
+
+/// Returns how many objects were left, which the real driver frees too.
+std::size_t destroy_context(State& all, Gpu& gpu) {
   const auto is_here = [&](const auto& entry) { return entry.second->gpu == &gpu; };
-  left += std::erase_if(all.streams.objects, is_here) + std::erase_if(all.events.objects, is_here) +
-          std::erase_if(all.pools.objects, is_here) + std::erase_if(all.modules.objects, is_here);
+  const std::size_t left = all.clear(gpu);
   for (Gpu& other : all.gpus) other.reaches.erase(&gpu);
-  gpu = {.ordinal = gpu.ordinal};
-  require(left == 0, CUDA_SUCCESS, left, " objects outlive the context of GPU ", gpu.ordinal);
+  gpu = {.ordinal = gpu.ordinal, .references = gpu.references};
+  return left + std::erase_if(all.modules.objects, is_here);
 }
 
 }  // namespace
@@ -45,7 +42,7 @@ CUresult cuInit(unsigned Flags) {
 }
 
 CUresult cuDriverGetVersion(int* driverVersion) {
-  return call(__func__, [&](State&) { *driverVersion = CUDA_VERSION; });
+  return call(__func__, [&](State& all) { *driverVersion = all.machine.driver_version; });
 }
 
 CUresult cuGetErrorName(CUresult error, const char** pStr) {
@@ -54,7 +51,8 @@ CUresult cuGetErrorName(CUresult error, const char** pStr) {
       NAMED(CUDA_ERROR_INVALID_VALUE),   NAMED(CUDA_ERROR_OUT_OF_MEMORY),
       NAMED(CUDA_ERROR_NOT_INITIALIZED), NAMED(CUDA_ERROR_DEINITIALIZED),
       NAMED(CUDA_ERROR_NO_DEVICE),       NAMED(CUDA_ERROR_ILLEGAL_ADDRESS),
-      NAMED(CUDA_ERROR_NOT_FOUND),       NAMED(CUDA_ERROR_UNKNOWN)};
+      NAMED(CUDA_ERROR_NOT_FOUND),       NAMED(CUDA_ERROR_UNKNOWN),
+      NAMED(CUDA_ERROR_NOT_SUPPORTED)};
   const auto found = names->find(error);
   *pStr = found != names->end() ? found->second : nullptr;
   return *pStr != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
@@ -117,7 +115,8 @@ CUresult cuDeviceCanAccessPeer(int* canAccessPeer, CUdevice dev, CUdevice peerDe
 CUresult cuDevicePrimaryCtxRetain(CUcontext* pctx, CUdevice dev) {
   return call(__func__, [&](State& all) {
     Gpu& gpu = all.gpu(dev);
-    if (gpu.references++ == 0) gpu.default_stream = std::make_shared<Stream>(&gpu);
+    ++gpu.references;
+    if (gpu.context_id == 0) start_context(gpu);
     *pctx = reinterpret_cast<CUcontext>(&gpu);
   });
 }
@@ -126,9 +125,28 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice dev) {
   const auto release = [&](State& all) {
     Gpu& gpu = all.gpu(dev);
     require(gpu.references > 0, CUDA_ERROR_INVALID_CONTEXT, "it was not retained");
-    if (--gpu.references == 0) destroy_context(all, gpu);
+    std::size_t left = 0;
+    if (--gpu.references == 0) left = destroy_context(all, gpu);
+    if (gpu.references == 1 && all.has_modules(gpu)) left = all.clear(gpu);
+    require(left == 0, CUDA_SUCCESS, left, " objects outlive the users of GPU ", gpu.ordinal);
   };
   return call(__func__, release, Effect::releases);
+}
+
+CUresult cuDevicePrimaryCtxReset(CUdevice dev) {
+  return call(__func__, [&](State& all) { destroy_context(all, all.gpu(dev)); });
+}
+
+CUresult cuCtxGetId(CUcontext ctx, unsigned long long* ctxId) {
+  return call(__func__, [&](State& all) { *ctxId = all.gpu(ctx).context_id; });
+}
+
+CUresult cuCtxSynchronize() {
+  return call(__func__, [&](State& all) {
+    all.run_all(all.current());
+    all.shrink_pools();
+    all.working();
+  });
 }
 
 CUresult cuCtxGetCurrent(CUcontext* pctx) {

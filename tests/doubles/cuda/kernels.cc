@@ -39,6 +39,30 @@ struct Running {
   unsigned oldest;
 } running;
 
+/// Looks through a fatbin for machine code that the GPU runs, and else for PTX that it can compile.
+void require_code(const Machine& machine, const std::byte* fatbin) {
+  const auto read = []<class Number>(const std::byte* at, Number number) {
+    return std::memcpy(&number, at, sizeof number), number;
+  };
+  constexpr std::uint16_t ptx = 1;
+  require(read(fatbin, 0U) == 0xBA55ED50, CUDA_ERROR_INVALID_IMAGE, "that is no fatbin");
+  const int own = machine.compute_capability;
+  bool has_ptx = false;
+  const std::byte* entry = fatbin + read(fatbin + 6, std::uint16_t{});
+  for (const std::byte* const end = entry + read(fatbin + 8, 0UL); entry < end;
+       entry += read(entry + 4, 0U) + read(entry + 8, 0UL)) {
+    const int built_for = read(entry + 28, 0);
+    if (read(entry, std::uint16_t{}) == ptx) {
+      has_ptx |= built_for <= own;
+    } else if (built_for / 10 == own / 10 && built_for <= own) {
+      return;
+    }
+  }
+  if (!has_ptx) throw Refusal{CUDA_ERROR_NO_BINARY_FOR_GPU};
+  if (machine.driver_version < CUDA_VERSION) throw Refusal{CUDA_ERROR_UNSUPPORTED_PTX_VERSION};
+  ++state().counts["compilations of PTX"];
+}
+
 }  // namespace
 
 bool tbuf::cuda::emulation::add_kernel(const char* name, std::size_t argument_size,
@@ -62,9 +86,7 @@ void* tbuf::cuda::emulation::reach(Address address, std::size_t size, std::size_
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   return call(__func__, [&](State& all) {
-    constexpr std::uint32_t fatbin_magic = 0xBA55ED50;
-    require(std::memcmp(image, &fatbin_magic, 4) == 0, CUDA_ERROR_INVALID_IMAGE,
-            "that is no fatbin");
+    require_code(all.machine, static_cast<const std::byte*>(image));
     *module = all.modules.add({&all.working()});
   });
 }

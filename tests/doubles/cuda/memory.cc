@@ -1,4 +1,6 @@
-// Allocation, pools, pinning and pointer attributes.
+// Allocation, pools and pinning.
+#include <unistd.h>
+
 #include <cstdlib>
 #include <cstring>
 
@@ -8,14 +10,6 @@ using namespace cuda_double;
 using Kind = Allocation::Kind;
 
 namespace {
-
-/// No host can dereference these, none is used twice, and no two ranges touch.
-CUdeviceptr fresh_address(std::size_t size) {
-  static CUdeviceptr next = 0x00DE'0000'0000'0000;
-  const CUdeviceptr address = next;
-  next += (size / 512 + 2) * 512;
-  return address;
-}
 
 std::byte* fresh_bytes(State& all, std::size_t size) {
   require(size > 0, CUDA_ERROR_INVALID_VALUE, "the size is 0");
@@ -28,6 +22,7 @@ std::byte* fresh_bytes(State& all, std::size_t size) {
 
 CUdeviceptr allocate(State& all, Gpu& gpu, std::size_t size, const std::shared_ptr<Pool>& pool) {
   if (size > all.machine.memory - gpu.bytes_in_use) throw Refusal{CUDA_ERROR_OUT_OF_MEMORY};
+  if (pool && size > all.machine.pool_limit - pool->live) throw Refusal{CUDA_ERROR_OUT_OF_MEMORY};
   const Allocation made{.kind = pool ? Kind::pooled : Kind::device,
                         .gpu = &gpu,
                         .size = size,
@@ -35,6 +30,11 @@ CUdeviceptr allocate(State& all, Gpu& gpu, std::size_t size, const std::shared_p
                         .pool = pool,
                         .usable = !pool};
   gpu.bytes_in_use += size;
+  if (pool) {
+    if (size > pool->spare) ++all.counts["pool growths"];
+    pool->spare -= std::min(size, pool->spare);
+    pool->live += size;
+  }
   return all.allocations.emplace(fresh_address(size), made).first->first;
 }
 
@@ -55,7 +55,26 @@ void free_now(State& all, CUdeviceptr address, Kind kind) {
   check_alive(gpu);
 }
 
+/// The kernel refuses to read from a pipe into memory that is not writable.
+bool is_writable(void* byte) {
+  int ends[2];
+  if (pipe(ends) != 0) throw Refusal{CUDA_ERROR_OPERATING_SYSTEM};
+  const bool went_round = write(ends[1], byte, 1) == 1 && read(ends[0], byte, 1) == 1;
+  close(ends[0]);
+  close(ends[1]);
+  return went_round;
+}
+
 }  // namespace
+
+CUdeviceptr cuda_double::reserve_and_map(
+    std::size_t size, const std::vector<std::pair<std::size_t, std::size_t>>& pieces) {
+  State& all = state();
+  const std::lock_guard lock(all.mutex);
+  const CUdeviceptr address = allocate(all, all.working(), size, nullptr);
+  all.allocations.at(address).pieces.insert(pieces.begin(), pieces.end());
+  return address;
+}
 
 CUresult cuMemGetInfo(std::size_t* free, std::size_t* total) {
   return call(__func__, [&](State& all) {
@@ -70,7 +89,12 @@ CUresult cuMemAlloc(CUdeviceptr* dptr, std::size_t bytesize) {
 }
 
 CUresult cuMemFree(CUdeviceptr dptr) {
-  return call(__func__, [&](State& all) { free_now(all, dptr, Kind::device); }, Effect::releases);
+  const auto free = [&](State& all) {
+    const auto found = all.allocations.find(dptr);
+    const bool is_external = found != all.allocations.end() && found->second.kind == Kind::external;
+    free_now(all, dptr, is_external ? Kind::external : Kind::device);
+  };
+  return call(__func__, free, Effect::releases);
 }
 
 // ---- Pools ----
@@ -91,9 +115,12 @@ CUresult cuMemPoolDestroy(CUmemoryPool pool) {
 
 CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute attr, void* value) {
   return call(__func__, [&](State& all) {
-    all.pools.at(pool);
+    Pool& changed = *all.pools.at(pool);
     require(attr <= CU_MEMPOOL_ATTR_RELEASE_THRESHOLD && value != nullptr, CUDA_ERROR_INVALID_VALUE,
             "that attribute cannot be set");
+    if (attr == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD) {
+      changed.release_threshold = *static_cast<cuuint64_t*>(value);
+    }
   });
 }
 
@@ -105,8 +132,12 @@ CUresult cuMemPoolSetAccess(CUmemoryPool pool, const CUmemAccessDesc* map, std::
   });
 }
 
-CUresult cuMemPoolTrimTo(CUmemoryPool pool, std::size_t /*minBytesToKeep*/) {
-  return call(__func__, [&](State& all) { all.pools.at(pool); });
+CUresult cuMemPoolTrimTo(CUmemoryPool pool, std::size_t minBytesToKeep) {
+  return call(__func__, [&](State& all) {
+    Pool& trimmed = *all.pools.at(pool);
+    trimmed.spare =
+        std::min(trimmed.spare, minBytesToKeep - std::min(minBytesToKeep, trimmed.live));
+  });
 }
 
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr* dptr, std::size_t bytesize, CUmemoryPool pool,
@@ -127,7 +158,9 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr* dptr, std::size_t bytesize, CUmemo
 CUresult cuMemFreeAsync(CUdeviceptr dptr, CUstream hStream) {
   const auto free = [&](State& all) {
     Stream& stream = *all.stream(hStream);
-    to_free(all, dptr, Kind::pooled)->second.freed = true;
+    Allocation& freed = to_free(all, dptr, Kind::pooled)->second;
+    freed.freed = true;
+    all.freed_to_pools.emplace(dptr, freed.size);
     stream.work.emplace_back([&all, dptr] {
       const auto found = all.allocations.find(dptr);
       const bool in_order = found->second.usable || found->second.gpu->lost != CUDA_SUCCESS;
@@ -160,8 +193,12 @@ CUresult cuMemHostRegister(void* p, std::size_t bytesize, unsigned Flags) {
   return call(__func__, [&](State& all) {
     Gpu& gpu = all.working();
     const auto address = reinterpret_cast<CUdeviceptr>(p);
-    require(Flags < CU_MEMHOSTREGISTER_IOMEMORY, CUDA_ERROR_INVALID_VALUE, "unknown flags");
-    if (p == nullptr || bytesize == 0) throw Refusal{CUDA_ERROR_INVALID_VALUE};
+    require((Flags & ~CU_MEMHOSTREGISTER_READ_ONLY) < CU_MEMHOSTREGISTER_IOMEMORY,
+            CUDA_ERROR_INVALID_VALUE, "unknown flags");
+    const bool only_reads = (Flags & CU_MEMHOSTREGISTER_READ_ONLY) != 0;
+    if (p == nullptr || bytesize == 0 || (!only_reads && !is_writable(p))) {
+      throw Refusal{CUDA_ERROR_INVALID_VALUE};
+    }
     const auto next = all.allocations.lower_bound(address);
     if (all.find(address) != all.allocations.end() ||
         (next != all.allocations.end() && next->first - address < bytesize)) {
@@ -191,38 +228,5 @@ CUresult cuMemHostGetDevicePointer(CUdeviceptr* pdptr, void* p, unsigned Flags) 
             CUDA_ERROR_INVALID_VALUE, Hex{address}, " is not pinned");
     const CUdeviceptr mapped_at = found->second.mapped_at;
     *pdptr = mapped_at != 0 ? mapped_at + (address - found->first) : address;
-  });
-}
-
-CUresult cuPointerGetAttributes(unsigned numAttributes, CUpointer_attribute* attributes,
-                                void** data, CUdeviceptr ptr) {
-  return call(__func__, [&](State& all) {
-    const auto found = all.find(ptr);
-    const bool known = found != all.allocations.end() && !found->second.freed;
-    for (unsigned i = 0; i < numAttributes; ++i) {
-      const auto give = [&](auto value) { std::memcpy(data[i], &value, sizeof value); };
-      switch (attributes[i]) {
-        case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-          give(!known                      ? CUmemorytype{}
-               : found->second.is_on_gpu() ? CU_MEMORYTYPE_DEVICE
-                                           : CU_MEMORYTYPE_HOST);
-          break;
-        case CU_POINTER_ATTRIBUTE_IS_MANAGED:
-          give(0U);
-          break;
-        case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
-          give(known ? found->second.gpu->ordinal : CU_DEVICE_INVALID);
-          break;
-        case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
-          give(known ? found->first : 0);
-          break;
-        case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
-          give(known ? found->second.size : 0);
-          break;
-        default:
-          require(false, CUDA_ERROR_INVALID_VALUE, "the double lacks attribute ",
-                  static_cast<int>(attributes[i]));
-      }
-    }
   });
 }

@@ -1,5 +1,6 @@
 #include "tests/doubles/cuda/state.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -122,17 +123,48 @@ const std::shared_ptr<Stream>& State::stream(CUstream handle) {
   return found;
 }
 
-void State::run_all(Gpu& gpu) {
-  // Other threads may queue more while this waits, and it does not wait for that.
+std::vector<std::pair<std::shared_ptr<Stream>, std::uint64_t>> State::stream_ends(
+    const Gpu& gpu) const {
   std::vector<std::pair<std::shared_ptr<Stream>, std::uint64_t>> ends;
   const auto note = [&](const std::shared_ptr<Stream>& each) {
-    if (each->gpu == &gpu) ends.emplace_back(each, each->queued());
+    if (each != nullptr && each->gpu == &gpu) ends.emplace_back(each, each->queued());
   };
   note(gpu.default_stream);
   for (const auto& [handle, each] : streams.objects) note(each);
   std::ranges::for_each(destroyed_streams, note);
-  for (const auto& [each, end] : ends) each->run_until(end);
+  return ends;
+}
+
+// Other threads may queue more while this waits, and it does not wait for that.
+void State::run_all(Gpu& gpu) {
+  for (const auto& [each, end] : stream_ends(gpu)) each->run_until(end);
   std::erase_if(destroyed_streams, [](const auto& each) { return each->work.empty(); });
+}
+
+void State::shrink_pools() {
+  for (const auto& [handle, pool] : pools.objects) {
+    const std::uint64_t held = std::min(pool->live + pool->spare, pool->release_threshold);
+    pool->spare = held - std::min(held, pool->live);
+  }
+}
+
+bool State::has_modules(const Gpu& gpu) const {
+  return std::ranges::any_of(modules.objects,
+                             [&](const auto& entry) { return entry.second->gpu == &gpu; });
+}
+
+std::size_t State::clear(Gpu& gpu) {
+  run_all(gpu);
+  std::size_t left = 0;
+  for (auto each = allocations.begin(); each != allocations.end();) {
+    const auto here = each++;
+    if (here->second.gpu != &gpu) continue;
+    erase(here);
+    ++left;
+  }
+  const auto is_here = [&](const auto& entry) { return entry.second->gpu == &gpu; };
+  return left + std::erase_if(streams.objects, is_here) + std::erase_if(events.objects, is_here) +
+         std::erase_if(pools.objects, is_here) + std::erase_if(externals.objects, is_here);
 }
 
 State::Allocations::iterator State::find(CUdeviceptr address) {
@@ -144,8 +176,16 @@ State::Allocations::iterator State::find(CUdeviceptr address) {
 
 void State::erase(Allocations::iterator allocation) {
   const Allocation& gone = allocation->second;
-  if (gone.is_on_gpu()) gone.gpu->bytes_in_use -= gone.size;
-  if (gone.is_on_gpu() || gone.kind == Allocation::Kind::pinned) std::free(gone.bytes);
+  if (gone.kind == Allocation::Kind::external) {
+    munmap(gone.bytes, gone.size);
+  } else if (gone.kind <= Allocation::Kind::pinned) {
+    std::free(gone.bytes);
+    if (gone.is_on_gpu()) gone.gpu->bytes_in_use -= gone.size;
+  }
+  if (gone.pool) {
+    gone.pool->live -= gone.size;
+    gone.pool->spare += gone.size;
+  }
   allocations.erase(allocation);
 }
 
@@ -153,6 +193,11 @@ void State::report(const std::string& misuse) {
   if (expected_misuse != nullptr) return expected_misuse->push_back(misuse);
   std::fprintf(stderr, "The CUDA driver's double found misuse: %s\n", misuse.c_str());
   std::abort();
+}
+
+CUdeviceptr fresh_address(std::size_t size) {
+  static CUdeviceptr next = 0x00DE'0000'0000'0000;
+  return std::exchange(next, next + (size / 512 + 2) * 512);
 }
 
 State::Allocations::iterator in_turn(CUdeviceptr address, std::size_t size) {
@@ -212,6 +257,11 @@ void set_machine(const Machine& machine) {
   const std::lock_guard lock(state().mutex);
   if (!idle) state().report("set_machine: a context is alive");
   state().machine = machine;
+  state().modules.objects.clear();
+  for (Gpu& gpu : state().gpus) {
+    state().run_all(gpu);
+    gpu = {.ordinal = gpu.ordinal};
+  }
 }
 
 void fail_call(std::string_view function, CUresult result, int skipped) {
@@ -244,8 +294,8 @@ std::size_t live_objects() {
   const std::lock_guard lock(all.mutex);
   std::size_t live = all.allocations.size() + all.streams.objects.size() +
                      all.events.objects.size() + all.pools.objects.size() +
-                     all.modules.objects.size();
-  for (const Gpu& gpu : all.gpus) live += gpu.references;
+                     all.externals.objects.size();
+  for (const Gpu& gpu : all.gpus) live += gpu.references - (all.has_modules(gpu) ? 1 : 0);
   return live;
 }
 

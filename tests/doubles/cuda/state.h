@@ -38,6 +38,7 @@ struct Stream;
 struct Gpu {
   int ordinal = 0;
   int references = 0;
+  unsigned long long context_id = 0;
   CUresult lost = CUDA_SUCCESS;
   std::size_t bytes_in_use = 0;
   std::set<const Gpu*> reaches;  // Through cuCtxEnablePeerAccess.
@@ -81,14 +82,24 @@ struct Event {
 struct Pool {
   Gpu* gpu;
   std::set<int> open_to;
+  std::size_t live = 0;
+  std::size_t spare = 0;  // Freed, and not yet given back.
+  std::uint64_t release_threshold = 0;
 };
 
 struct Module {
   Gpu* gpu;
 };
 
+struct External {
+  Gpu* gpu;
+  int descriptor;
+  std::size_t size;
+};
+
 struct Allocation {
-  enum class Kind { device, pooled, pinned, registered, mapping };  // The last maps a registered.
+  // A mapping is the device's address for a registered one.
+  enum class Kind { device, pooled, external, pinned, registered, mapping };
 
   Kind kind;
   Gpu* gpu;
@@ -98,8 +109,9 @@ struct Allocation {
   CUdeviceptr mapped_at = 0;
   bool usable = true;  // False until its stream has reached the allocation.
   bool freed = false;  // Its stream has yet to reach the free.
+  std::map<std::size_t, std::size_t> pieces{};  // If it is a reserved range: what is mapped.
 
-  bool is_on_gpu() const { return kind == Kind::device || kind == Kind::pooled; }
+  bool is_on_gpu() const { return kind <= Kind::external; }
 };
 
 /// Handles are numbers that are never used twice, so a stale one is always noticed.
@@ -143,6 +155,13 @@ struct State {
   const std::shared_ptr<Stream>& stream(CUstream handle);
   /// As the calls do that wait for the whole GPU.
   void run_all(Gpu& gpu);
+  /// Each stream of the GPU, and how much has been queued on it.
+  std::vector<std::pair<std::shared_ptr<Stream>, std::uint64_t>> stream_ends(const Gpu& gpu) const;
+  /// As any synchronisation does, has the pools give back what is past their thresholds.
+  void shrink_pools();
+  bool has_modules(const Gpu& gpu) const;
+  /// Destroys all that the context has but its modules, and returns how many objects that was.
+  std::size_t clear(Gpu& gpu);
 
   /// The allocation that holds `address`, or `allocations.end()`.
   Allocations::iterator find(CUdeviceptr address);
@@ -160,6 +179,8 @@ struct State {
   Handles<CUevent, Event> events;
   Handles<CUmemoryPool, Pool> pools;
   Handles<CUmodule, Module> modules;
+  Handles<CUexternalMemory, External> externals;
+  std::map<CUdeviceptr, std::size_t> freed_to_pools;
   std::map<std::string, std::uint64_t, std::less<>> counts;
   std::vector<std::string>* expected_misuse = nullptr;
 
@@ -183,6 +204,9 @@ ContextStack& context_stack();
 inline void check_alive(const Gpu& gpu) {
   if (gpu.lost != CUDA_SUCCESS) throw Refusal{gpu.lost};
 }
+
+/// No host can dereference these, none is used twice, and no two ranges touch.
+CUdeviceptr fresh_address(std::size_t size);
 
 /// What queued work finds at an address when its turn comes.
 State::Allocations::iterator in_turn(CUdeviceptr address, std::size_t size);

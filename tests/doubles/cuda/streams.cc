@@ -40,6 +40,7 @@ CUresult cuStreamSynchronize(CUstream hStream) {
   return call(__func__, [&](State& all) {
     Stream& stream = *all.stream(hStream);
     stream.run_until(stream.queued());
+    all.shrink_pools();
     all.working();
   });
 }
@@ -103,6 +104,23 @@ CUresult cuEventRecord(CUevent hEvent, CUstream hStream) {
   });
 }
 
+// An older driver lacks the symbol, which one library cannot do for only some of its machines.
+extern "C" [[gnu::visibility("default")]] CUresult cuCtxRecordEvent(CUcontext hCtx,
+                                                                    CUevent hEvent) {
+  return call(__func__, [&](State& all) {
+    if (!all.machine.records_contexts) throw Refusal{CUDA_ERROR_NOT_SUPPORTED};
+    Gpu& gpu = all.gpu(hCtx);
+    check_alive(gpu);
+    Event& event = *all.events.at(hEvent);
+    require(event.gpu == &gpu, CUDA_ERROR_INVALID_HANDLE, "the event is of another context");
+    const auto joined = std::make_shared<Stream>(&gpu);
+    for (const auto& [each, end] : all.stream_ends(gpu)) {
+      if (each->finished < end) joined->queue_wait({.other = each, .count = end});
+    }
+    event = {&gpu, joined, joined->queued()};
+  });
+}
+
 CUresult cuEventQuery(CUevent hEvent) {
   return call(__func__, [&](State& all) {
     constexpr int patience = 100;  // A loop that polls must end, and a passing look sees no change.
@@ -124,6 +142,7 @@ CUresult cuEventSynchronize(CUevent hEvent) {
   return call(__func__, [&](State& all) {
     const Event event = *all.events.at(hEvent);
     if (event.stream != nullptr) event.stream->run_until(event.position);
+    all.shrink_pools();
     check_alive(*event.gpu);
   });
 }
