@@ -230,6 +230,9 @@ nb::dict cuda_array_interface(const Tensor& tensor) {
                                      "dtypes, not for ", tensor.buffer()->to_string())
                                   .c_str());
   }
+  // The protocol never says when a consumer's work ends, so the memory is lent as DLPack lends it.
+  DLManagedTensorVersioned* const lent = to_dlpack(*tensor.buffer());
+  lent->deleter(lent);
   const int item_size = bit_width(desc.get_dtype()) / 8;
   nb::dict interface;
   interface["version"] = 3;

@@ -167,6 +167,15 @@ void order_before(TensorBuffer& buffer, const std::optional<Stream>& consumer) {
   Internals::of(*consumer).submit(std::move(wait));
 }
 
+/// A consumer may drop a tensor while its work on it is still queued, on any of its streams. So the
+/// pool must not reuse the memory, and the backend frees what it has exported behind all such work.
+void lend(TensorBuffer& buffer) {
+  detail::Memory& memory = BufferState::use(&buffer).memory();
+  if (!memory.is_backends() || memory.device()->backend().export_memory == nullptr) return;
+  const MemoryHandle handle = buffer.export_memory(MemoryHandle::Type::native);
+  memory.note_export({sizeof(tbuf_handle), "", TBUF_HANDLE_NATIVE, handle.value, handle.offset});
+}
+
 template <class Managed>
 Managed* share(TensorBuffer& buffer, const std::optional<Stream>& consumer) {
   const TensorDesc& desc = *buffer.get_tensor();
@@ -194,6 +203,8 @@ Managed* share(TensorBuffer& buffer, const std::optional<Stream>& consumer) {
                                .byte_offset = 0};
   shared->managed.manager_ctx = shared.get();
   shared->managed.deleter = [](Managed* self) { delete static_cast<Shared*>(self->manager_ctx); };
+  const DLTensor& tensor = shared->managed.dl_tensor;
+  if (tensor.device.device_type == kDLCUDA && tensor.data != nullptr) lend(buffer);
   order_before(buffer, consumer);
   return &shared.release()->managed;
 }

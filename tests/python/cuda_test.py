@@ -53,6 +53,26 @@ def test_dlpack_shares_it_on_any_stream(tensor, stream):
     np.testing.assert_array_equal(np.from_dlpack(back, device="cpu"), VALUES)
 
 
+@pytest.mark.usefixtures("tensor")
+@pytest.mark.parametrize("protocol", ["dlpack", "array interface"])
+def test_a_consumer_may_drop_a_tensor_while_its_read_is_queued(protocol):
+    stream = ctypes.c_void_p()
+    driver("cuStreamCreate", ctypes.byref(stream), 1)
+    seen = Tensor([3], "uint8", "cuda:0")
+    for index in range(3):
+        made = from_dlpack(np.uint8([index + 1])).to("cuda:0")
+        if protocol == "dlpack":
+            address, kept = made.address, made.__dlpack__(stream=stream.value)
+        else:
+            address, kept = made.__cuda_array_interface__["data"][0], made
+        to, source = ctypes.c_uint64(seen.address + index), ctypes.c_uint64(address)
+        driver("cuMemcpyAsync", to, source, ctypes.c_size_t(1), stream)
+        del made, kept
+    driver("cuStreamSynchronize", stream)
+    driver("cuStreamDestroy_v2", stream)
+    assert seen.numpy().tolist() == [1, 2, 3]
+
+
 def test_stream_zero_is_ambiguous(tensor):
     with pytest.raises(ValueError, match="stream"):
         tensor.__dlpack__(stream=0)
