@@ -171,6 +171,9 @@ class CudaOp : public ModelOp {
     return clone;
   }
 
+  /// TensorRT's `setTensorAddress` demands this, and CUDA's provider aligns its own tensors so.
+  std::uint64_t argument_alignment(std::size_t /*index*/) const { return 256; }
+
   void enqueue(const plugin::Call& call) {
     const CurrentGpu gpu(ordinal_);
     const std::uint64_t stream = call.stream();

@@ -47,6 +47,7 @@ on_cuda_double(
     name = "onnx_command_test",
     src = "onnx_command_test.py",
     data = [
+        "//python:site",
         "//tests/doubles/onnxruntime:libonnxruntime_gpu.so",
         "//tools/tbuf",
     ],

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 
 import numpy as np
 import onnx.parser
@@ -106,6 +107,22 @@ def test_a_gpu_build_gets_our_stream_and_device_memory(run, fields, providers):
     assert_right(result)
     assert re.findall(r".* on GPU .*", result.stdout) == providers
     assert bytes_staged(result) == 0
+
+
+@pytest.mark.parametrize(("offset", "staged"), [(4, 24), (256, 0)])
+def test_a_view_is_staged_unless_it_is_aligned_for_tensorrt(tmp_path, offset, staged):
+    graph = "(float[6] x) => (float[6] y) { y = Neg(x) }"
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> main {graph}')
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    script = f"""if True:
+        import numpy, tensorbuf
+        whole = tensorbuf.from_dlpack(numpy.arange(99, dtype="float32")).to("cuda:0")
+        view = tensorbuf.wrap_device(whole.address + {offset}, [6], "float32", "cuda:0")
+        runner = tensorbuf.Runner("{tmp_path}/model.onnx", "cuda:0")
+        print(runner.run({{"x": view}})["y"].numpy()[0], runner.statistics()["bytes_staged"])"""
+    env = os.environ | GPU_BUILD | {"PYTHONPATH": "python/site"}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=env, text=True)
+    assert f"{-offset / 4} {staged}" in printed.splitlines()
 
 
 def test_a_provider_that_was_asked_for_is_never_replaced(run):

@@ -88,6 +88,7 @@ void* on_device(void* pointer) {
   void* result = &type;
   cuPointerGetAttributes(1, &attribute, &result, reinterpret_cast<CUdeviceptr>(pointer));
   require(type == CU_MEMORYTYPE_DEVICE, "device memory");
+  require(reinterpret_cast<std::uintptr_t>(pointer) % 256 == 0, "TensorRT's alignment of 256");
   return pointer;
 }
 
