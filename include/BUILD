@@ -45,6 +45,7 @@ filegroup(
     srcs = glob(["tbuf/**/*.h"]) + [
         "tbuf/interop/gstreamer.hpp",
         "tbuf/interop/opencv.hpp",
+        "tbuf/interop/tensorrt.hpp",
         "tbuf/interop/v4l2.hpp",
     ],
 )

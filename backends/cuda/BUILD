@@ -103,12 +103,13 @@ tbuf_plugin(
     ],
 )
 
-# <tbuf/interop/cuda.hpp>. Use it together with //:tbuf.
+# <tbuf/interop/cuda.hpp> and <tbuf/interop/tensorrt.hpp>. Use it together with //:tbuf.
 tbuf_library(
     name = "interop",
     target_compatible_with = NEEDS_CUDA,
     deps = [
         "//include:interop_cuda",
+        "//include:interop_tensorrt",
         "@local_cuda//:headers",
     ],
 )

@@ -76,7 +76,7 @@ def test_no_plugin_or_interop_header_is_left_out(tarball):
     assert {file.name for file in tarball.glob("lib/tbuf/*")} == built
     for header in CHECKOUT.glob("include/tbuf/interop/*.hpp"):
         has_plugin = any(tarball.glob(f"lib/tbuf/libtbuf_*_{header.stem.split('_')[0]}.so"))
-        is_wanted = has_plugin or header.stem in {"gstreamer", "opencv", "v4l2"}
+        is_wanted = has_plugin or header.stem in {"gstreamer", "opencv", "tensorrt", "v4l2"}
         assert (tarball / "include/tbuf/interop" / header.name).exists() == is_wanted
 
 

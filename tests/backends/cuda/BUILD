@@ -14,6 +14,8 @@ on_cuda_double(
         "region_test.cc",
         "stream_test.cc",
         "streaming_test.cc",
+        "tensorrt_fake.h",
+        "tensorrt_test.cc",
     ],
     plugins = ["//examples/classify:libtbuf_op_classifier.so"],
     tags = ["threads"],
