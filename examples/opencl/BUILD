@@ -3,6 +3,7 @@ load("//tools/bazel:defs.bzl", "tbuf_library", "tbuf_plugin")
 tbuf_library(
     name = "opencl",
     hdrs = ["opencl.h"],
+    visibility = ["//tests/conformance:__pkg__"],
     deps = [
         "//core/abi",
         "@tbuf_opencl//:loader",

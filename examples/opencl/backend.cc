@@ -170,7 +170,7 @@ class OpenCl {
         property<cl_context>(clGetEventInfo, marker, CL_EVENT_CONTEXT) != context_.get()) {
       return await(commands);
     }
-    check(clEnqueueBarrierWithWaitList(handle_of(stream), 1, &marker, nullptr), "queueing a wait");
+    enqueue_wait(stream, marker);
   }
 
   bool query_event(void* event) const {
@@ -179,14 +179,13 @@ class OpenCl {
 
   void release_event(void* event) const { delete static_cast<Commands*>(event); }
 
-  void* hold_stream(void* stream) const {
+  void* hold_stream(void* stream) {
     Owned<cl_event> hold(create("making a hold", clCreateUserEvent, context_.get()),
                          [](cl_event event) {
                            clSetUserEventStatus(event, CL_COMPLETE);
                            clReleaseEvent(event);
                          });
-    cl_event event = hold.get();
-    check(clEnqueueBarrierWithWaitList(handle_of(stream), 1, &event, nullptr), "queueing a hold");
+    enqueue_wait(stream, hold.get());
     return new Owned<cl_event>(std::move(hold));
   }
 
@@ -235,6 +234,12 @@ class OpenCl {
     if (stream == nullptr) return await({command});
     const std::scoped_lock lock(static_cast<Queue*>(stream)->mutex);
     static_cast<Queue*>(stream)->unrecorded.push_back(std::move(command));
+  }
+
+  void enqueue_wait(void* stream, cl_event awaited) {
+    enqueue(stream, [&](cl_command_queue queue, int, std::nullptr_t, cl_event* event) {
+      return clEnqueueBarrierWithWaitList(queue, 1, &awaited, event);
+    });
   }
 
   Commands record(void* stream) {

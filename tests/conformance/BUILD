@@ -78,6 +78,7 @@ tbuf_test(
     deps = [
         ":caught",
         ":conforms",
+        "//examples/opencl",
         "//tests/support:refusal",
         "//tests/support:values",
     ],

@@ -1,8 +1,10 @@
 // examples/opencl on PoCL, a real driver whose queues run on threads while the host goes on.
 #include <gtest/gtest.h>
 
+#include <map>
 #include <vector>
 
+#include "examples/opencl/opencl.h"
 #include "tests/conformance/caught.h"
 #include "tests/conformance/conforms.h"
 #include "tests/support/refusal.h"
@@ -50,6 +52,25 @@ TEST_F(OpenClExample, WhatItCannotHaveIsRefused) {
   EXPECT_REFUSED(Device::open("opencl:99"), unavailable, "no such device");
 }
 
+TEST_F(OpenClExample, AFailedCommandIsThrownThoughLaterOnesSucceed) {
+  const auto buffer = holding<float>(floats(2), {1, 2}, device_, MemoryKind::device);
+  const Stream stream(device_);
+  cl_event doomed = opencl::create("making an event", clCreateUserEvent,
+                                   reinterpret_cast<cl_context>(device_.native_handle()));
+  const opencl::Owned<cl_event> owner(doomed, clReleaseEvent);
+  auto* const queue = reinterpret_cast<cl_command_queue>(stream.native_handle());
+  // PoCL 3.1 aborts if a command fails whose event nobody keeps.
+  cl_event barrier = nullptr;
+  ASSERT_EQ(clEnqueueBarrierWithWaitList(queue, 1, &doomed, &barrier), CL_SUCCESS);
+  const opencl::Owned<cl_event> barriers_owner(barrier, clReleaseEvent);
+  buffer->fill_bytes(0, stream);
+  ASSERT_EQ(clSetUserEventStatus(doomed, CL_OUT_OF_RESOURCES), CL_SUCCESS);
+  EXPECT_REFUSED(stream.synchronize(), device, "a queued command failed");
+  buffer->fill_bytes(0, stream);
+  stream.synchronize();
+  EXPECT_EQ(values_of<float>(*buffer), (Floats{0, 0}));
+}
+
 /// Registers the example under another name, with one slot that `plant` replaces.
 testing::AssertionResult is_caught(const char* name, const char* check,
                                    void (*plant)(tbuf_backend&)) {
@@ -71,6 +92,22 @@ TEST_F(OpenClExample, TheSuiteCatchesStreamsThatIgnoreEvents) {
       return stream != nullptr ? TBUF_OK : sound().wait_event(device, stream, event, error);
     };
   }));
+}
+
+TEST_F(OpenClExample, TheSuiteCatchesAWaitThatTakesEveryEventForItsOwnDevices) {
+  static std::map<void*, void*> device_of_event;
+  EXPECT_TRUE(
+      is_caught("vain", "device: an event holds another device back", [](tbuf_backend& table) {
+        table.record_event = [](void* device, void* stream, void** event, tbuf_error* error) {
+          const tbuf_status status = sound().record_event(device, stream, event, error);
+          device_of_event[*event] = device;
+          return status;
+        };
+        table.wait_event = [](void* device, void* stream, void* event, tbuf_error* error) {
+          const bool is_foreign = stream != nullptr && device_of_event[event] != device;
+          return is_foreign ? TBUF_OK : sound().wait_event(device, stream, event, error);
+        };
+      }));
 }
 
 TEST_F(OpenClExample, TheSuiteCatchesAWriteThatReadsItsSourceWhenQueued) {
