@@ -38,7 +38,7 @@ struct Subclass : TensorBuffer {
             << sizeof(Type::member) << '\n'
 #define VIRTUAL(function) print_virtual(#function, &function)  // NOLINT(bugprone-macro-parentheses)
 
-// NOLINTBEGIN(bugprone-sizeof-expression): the sizes of containers are the point here.
+// NOLINTBEGIN(bugprone-sizeof-*): the sizes of containers are the point here.
 int main() {
   TYPE(Error), MEMBER(Error, code_);
   TYPE(Index), MEMBER(Index, values_), MEMBER(Index, size_);
@@ -91,4 +91,4 @@ int main() {
   MEMBER(RunnerStatistics::Tensor, remedy);
   TYPE(BufferManager), MEMBER(BufferManager, state_);
 }
-// NOLINTEND(bugprone-sizeof-expression)
+// NOLINTEND(bugprone-sizeof-*)

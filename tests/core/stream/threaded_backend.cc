@@ -77,7 +77,7 @@ class Threaded {
       : capacity_(uri.number("memory").value_or(UINT64_MAX)) {}
 
   void allocate(const tbuf_allocation& request, tbuf_memory& memory) {
-    if ((used_ += request.size) > capacity_) {
+    if (used_.fetch_add(request.size) + request.size > capacity_) {
       used_ -= request.size;
       plugin::fail(ErrorCode::out_of_memory, "it is full");
     }
