@@ -1,10 +1,11 @@
 """Compiles kernels for the GPU, and for the host on which the driver's double runs them."""
 
-load("@local_cuda//:defs.bzl", "CUDA_ROOT", "NEEDS_CUDA")
+load("@local_cuda//:defs.bzl", "CUDA_ARCHITECTURES", "CUDA_ROOT", "NEEDS_CUDA")
 load("//tools/bazel:defs.bzl", "tbuf_library")
 
-# Code for 8.0 also runs on 8.6 and 8.9. Newer GPUs compile the last one's PTX.
-_ARCHITECTURES = ["75", "80", "87", "90"]
+def _virtual(architecture):
+    """The kernels use nothing newer than 9.0, so later GPUs share its PTX, which nvcc makes once."""
+    return "compute_%d" % min(architecture, 90)
 
 def _fatbin_impl(ctx):
     out = ctx.actions.declare_file(ctx.label.name + ".c")
@@ -15,8 +16,10 @@ def _fatbin_impl(ctx):
     # A fused multiply-add rounds once, and the CPU's bits come from rounding twice.
     args.add_all(["-std=c++20", "--fmad=false", "--expt-relaxed-constexpr", "-Xfatbin=-compress-all"])
     args.add_all(depset(transitive = [context.quote_includes, context.includes]), format_each = "-I%s")
-    args.add_all(["-gencode=arch=compute_{0},code=sm_{0}".format(arch) for arch in _ARCHITECTURES])
-    args.add("-gencode=arch=compute_{0},code=compute_{0}".format(_ARCHITECTURES[-1]))
+    args.add_all(["-gencode=arch=%s,code=sm_%d" % (_virtual(each), each) for each in CUDA_ARCHITECTURES])
+
+    # A GPU that has no machine code compiles this PTX.
+    args.add("-gencode=arch={0},code={0}".format(_virtual(max(CUDA_ARCHITECTURES))))
     ctx.actions.run_shell(
         command = """bin=$1 out=$2 symbol=$3; shift 3
             "$bin/nvcc" --fatbin -o "$out.fatbin" "$@" &&

@@ -2,7 +2,7 @@
 //
 //   benchmark [TEXT]    only the rows whose names hold TEXT
 //
-// It exits with 1 if a row misses its goal.
+// It exits with 1 on an error, and with 2 if a row misses its goal.
 #include <cuda_runtime_api.h>
 
 #include <algorithm>
@@ -49,7 +49,7 @@ class Benchmark {
 
   void transfers() {
     constexpr std::int64_t size = 64 * mebibyte;
-    const Buffer shared = TensorBuffer::create(bytes(size), device_);
+    const Buffer shared = TensorBuffer::create(bytes(size), Device::open("cuda:0?mirror=1"));
     void* const host = reinterpret_cast<void*>(shared->data().first);
     void* const gpu = cuda::device_pointer(*shared);
     shared->copy_from_host(0, words_.data(), size, 0);
@@ -78,6 +78,40 @@ class Benchmark {
         "pageable download, 256 MiB", no_goal, large,
         [&] { buffer->copy_to_host(0, words_.data(), large, 0); },
         [&] { plain(words_.data(), cuda::device_pointer(*buffer)); });
+  }
+
+  /// Both forms of `shared` memory, each beside the same kernel on `device` memory.
+  void shared_memory() {
+    const TensorDesc pixels = Side{DType::uint8, "NHWC"}.describe(32, 3, 224);
+    const TensorDesc planes = Side{DType::float32, "NCHW"}.describe(32, 3, 224);
+    const Buffer own_pixels = arenas_[2]->view(pixels);
+    const Buffer own_planes = arenas_[0]->view(planes);
+    const auto widen = [&](const Buffer& from, const Buffer& to) {
+      TensorBuffer::copy_tensor_buffer(from.get(), to.get(), {.stddev = {255}}, stream_);
+    };
+    for (const std::string option : {"mirror=1", "mirror=0"}) {
+      const Device device = Device::open("cuda:0?" + option);
+      const Buffer input = TensorBuffer::create(pixels, device);
+      const Buffer output = TensorBuffer::create(planes, device);
+      TensorBuffer::copy_tensor_buffer(own_pixels.get(), input.get());
+      const auto row = [&](const char* what, const Work& work) {
+        const auto waited = [&](const Work& queue) {
+          queue();
+          stream_.synchronize();
+        };
+        rates(
+            "shared, " + option + ": " + what, no_goal,
+            pixels.get_data_size() + planes.get_data_size(), [&] { waited(work); },
+            [&] { waited([&] { widen(own_pixels, own_planes); }); });
+      };
+      row("a kernel reads it", [&] { widen(input, own_planes); });
+      row("a kernel writes it", [&] { widen(own_pixels, output); });
+      row("sync, kernel and sync", [&] {
+        input->sync_for_write();
+        widen(input, output);
+        output->sync_for_read();
+      });
+    }
   }
 
   void allocation() {
@@ -228,6 +262,7 @@ class Benchmark {
     std::printf("%-52s %7.1f %-4s %7.1f %-4s %6.2f", name.c_str(), ours, unit, theirs, unit, ratio);
     if (goal != no_goal) std::printf(" %5.2f%s", goal, ratio < goal ? " MISSED" : "");
     std::printf("\n");
+    std::fflush(stdout);  // A run that is cut short keeps its rows.
     met_ &= ratio >= goal;
   }
 
@@ -320,10 +355,11 @@ int main(int argc, char** argv) {
   try {
     tbuf::Benchmark benchmark(argc > 1 ? argv[1] : "");
     benchmark.transfers();
+    benchmark.shared_memory();
     benchmark.allocation();
     benchmark.kernels();
     benchmark.frames();
-    return benchmark.met_every_goal() ? 0 : 1;
+    return benchmark.met_every_goal() ? 0 : 2;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "benchmark: %s\n", error.what());
     return 1;

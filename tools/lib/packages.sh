@@ -119,6 +119,13 @@ need_wheel_tools() {
   export NANOBIND_PATH PYTHON_INCLUDE_PATH
 }
 
+# What CUDA 12 builds runs on every driver from 525 on, whereas 13 needs 580. CUDA_PATH overrides it.
+need_cuda_12() {
+  [[ -z ${CUDA_PATH:-} && $(/usr/local/cuda/bin/nvcc --version 2>&1) != *"release 12."* ]] || return 0
+  need_conda cuda12 cuda-version=12.9 cuda-cudart-dev cuda-cudart-static cuda-nvcc-impl
+  export CUDA_PATH=$TBUF_CACHE/cuda12
+}
+
 need_guest_tools() {
   need_debian busybox-static cpio qemu-system-x86 xz-utils
   # Debian 12's own kernel, 6.1, has neither udmabuf nor a dma-heap.
@@ -170,7 +177,7 @@ need_bench_tools() {
 need_test_tools() {
   need_demo_tools
   need_bench_tools
-  need_debian libxrt-dev uuid-dev
+  need_debian libegl-dev libxrt-dev uuid-dev
   need_dlpack
   need_debian libprotobuf-dev libunilog-dev libvart-dev libxir-dev
   need_debian libonnx-testdata libprotozero-dev

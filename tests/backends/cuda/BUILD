@@ -36,6 +36,19 @@ on_cuda_double(
     data = ["//tools/tbuf"],
 )
 
+tbuf_pytest(
+    name = "gpu_check_test",
+    src = "gpu_check_test.py",
+    data = [
+        "exchange_on_gpu.py",
+        "run_on_gpu.sh",
+    ],
+    tags = [
+        "no_emulator",
+        "no_sanitizer",
+    ],
+)
+
 # tools/gpu_check.sh takes these three to a GPU as they are.
 on_cuda_double(
     tbuf_test,
