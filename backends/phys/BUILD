@@ -11,6 +11,7 @@ tbuf_library(
     deps = [
         "//backends/posix",
         "//backends/posix:fork_safe_mutex",
+        "//backends/posix:inode_table",
         "//backends/regions",
         "//core/abi",
     ],

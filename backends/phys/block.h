@@ -47,8 +47,10 @@ class Block {
   /// Lets the device see what the host wrote. It may write back other lines between the rows, as
   /// the cache itself may at any time.
   virtual void flush(const Rows& rows);
-  /// Lets the host see what the device wrote, and keeps what the host wrote around the rows.
+  /// Lets the host see what the device wrote, and keeps what the host wrote in other granules.
   virtual void invalidate(const Rows& rows);
+  /// The same for rows that the host will then write and flush.
+  virtual void prepare_modify(const Rows& rows) { invalidate(rows); }
   /// Comes before a write whose flush must not put stale neighbours back in memory.
   virtual void prepare_write(const Rows& rows);
 

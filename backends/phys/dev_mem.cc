@@ -13,6 +13,11 @@ constexpr const char* how_to_reserve =
     "reserve it with a no-map reserved-memory node in the device tree, or on x86 with "
     "memmap=SIZE$BASE on the kernel's command line";
 
+// See devmem_is_allowed in Linux's lib/devmem_is_allowed.c.
+constexpr const char* how_to_map_ram =
+    "a kernel with CONFIG_STRICT_DEVMEM maps no System RAM, even if it is reserved: add no-map to "
+    "its node, or use phys:udmabuf0 for cached memory";
+
 #if defined(__x86_64__)
 constexpr bool caches_outside_ram = true;
 #else
@@ -31,7 +36,7 @@ Extent named_extent(const plugin::Uri& uri) {
 }
 
 /// A kernel without STRICT_DEVMEM maps its own memory for anyone who asks.
-void require_reserved(Extent extent, bool cached) {
+MemoryUse require_reserved(Extent extent, bool cached) {
   const MemoryUse use = memory_use(read_text(system_path("/proc/iomem")).value_or(""), extent);
   if (use == MemoryUse::kernel_ram) {
     fail(ErrorCode::invalid_argument, "the ", extent.size, " bytes at ", Hex{extent.address},
@@ -42,6 +47,7 @@ void require_reserved(Extent extent, bool cached) {
          " as reserved System RAM, and /dev/mem maps all else uncached; drop cached=1, or use "
          "phys:udmabuf0");
   }
+  return use;
 }
 
 }  // namespace
@@ -54,7 +60,7 @@ std::unique_ptr<Source> open_dev_mem(const plugin::Uri& uri) {
   const Extent extent = named_extent(uri);
   const bool cached = wants_cached(uri, false);
   if (cached) cache::require_maintenance();
-  require_reserved(extent, cached);
+  const MemoryUse use = require_reserved(extent, cached);
 
   const std::string path = system_path("/dev/mem");
   const Descriptor file = open_file(path, O_RDWR | (cached ? 0 : O_SYNC),
@@ -62,7 +68,8 @@ std::unique_ptr<Source> open_dev_mem(const plugin::Uri& uri) {
   Mapping mapping(file, extent.address, extent.size);
   if (!mapping) {
     fail(ErrorCode::unavailable, "cannot map ", extent.size, " bytes at ", Hex{extent.address},
-         " from ", path, ": ", describe(), "; ", how_to_reserve);
+         " from ", path, ": ", describe(), "; ",
+         use == MemoryUse::reserved_ram ? how_to_map_ram : how_to_reserve);
   }
   return std::make_unique<Region>(
       "Reserved memory", path,

@@ -5,6 +5,9 @@
 #include <unistd.h>
 
 #include <mutex>
+#include <vector>
+
+#include "backends/posix/inode_table.h"
 
 namespace tbuf::phys {
 namespace {
@@ -19,14 +22,36 @@ int sync_ioctl(const Descriptor& buffer, std::uint64_t flags) {
 }
 
 /// The kernel wants host access bracketed by a START and an END with the same flags, and syncs the
-/// whole buffer at each. Callers sync in any order, so the bracket is kept here.
+/// whole buffer at each. Callers sync in any order, so all imports of a dma-buf share one bracket.
+struct Bracket {
+  /// Bytes that the host has begun to write through a block, and has not yet flushed.
+  struct Write {
+    const Block* block;
+    Range range;
+  };
+
+  std::mutex mutex;
+  std::uint64_t access = 0;  ///< The flags of the START that has had no END.
+  std::vector<Write> writes;
+};
+
+posix::InodeTable<Bracket>& brackets = *new posix::InodeTable<Bracket>;
+
+/// An END for writing may copy all of the host's bytes over the device's, as it does where the
+/// kernel bounces a buffer through swiotlb. So it comes only after the host wrote.
 class DmaBuf : public Block {
  public:
   DmaBuf(Descriptor buffer, Mapping mapping, bool cached)
-      : Block(std::move(mapping), cached), buffer_(std::move(buffer)) {}
+      : Block(std::move(mapping), cached),
+        buffer_(std::move(buffer)),
+        bracket_(brackets.share(buffer_.identity(0), [] { return std::make_shared<Bracket>(); })) {}
 
   ~DmaBuf() override {
-    if (access_ != 0) sync_ioctl(buffer_, DMA_BUF_SYNC_END | access_);
+    const std::scoped_lock lock(bracket_->mutex);
+    forget_writes({0, size()});
+    if (bracket_->access != 0 && bracket_->writes.empty()) {
+      sync_ioctl(buffer_, DMA_BUF_SYNC_END | std::exchange(bracket_->access, 0));
+    }
   }
 
   bool has_address() const override { return false; }
@@ -41,18 +66,15 @@ class DmaBuf : public Block {
 
   std::uint64_t sync_granularity() const override { return UINT64_MAX; }
 
-  void flush(const Rows& /*rows*/) override {
-    const std::scoped_lock lock(mutex_);
-    hand_to_device();
+  void flush(const Rows& rows) override {
+    const std::scoped_lock lock(bracket_->mutex);
+    forget_writes(rows);
+    write_back();
   }
 
-  void invalidate(const Rows& /*rows*/) override {
-    const std::scoped_lock lock(mutex_);
-    hand_to_device();  // Or the START would discard what the host wrote elsewhere in the buffer.
-    start(is_writable() ? DMA_BUF_SYNC_RW : DMA_BUF_SYNC_READ);
-  }
-
-  void prepare_write(const Rows& rows) override { invalidate(rows); }
+  void invalidate(const Rows& rows) override { fetch(rows, false); }
+  void prepare_modify(const Rows& rows) override { fetch(rows, true); }
+  void prepare_write(const Rows& rows) override { fetch(rows, true); }
 
   void export_as(tbuf_handle& handle, Range range) override {
     if (handle.type != TBUF_HANDLE_DMA_BUF) {
@@ -63,15 +85,39 @@ class DmaBuf : public Block {
   }
 
  private:
-  void hand_to_device() {
-    // The host may have written with no bracket open. A START for writing alone keeps those bytes.
-    if (access_ == 0 && is_writable()) start(DMA_BUF_SYNC_WRITE);
-    if (access_ != 0) sync(DMA_BUF_SYNC_END | std::exchange(access_, 0));
+  void fetch(const Rows& rows, bool will_write) {
+    const std::scoped_lock lock(bracket_->mutex);
+    // The START would discard what the host is writing elsewhere in the buffer.
+    bracket_->writes.empty() ? end() : write_back();
+    forget_writes(rows);
+    const std::uint64_t access =
+        will_write || !bracket_->writes.empty() ? DMA_BUF_SYNC_RW : DMA_BUF_SYNC_READ;
+    sync(DMA_BUF_SYNC_START | access);
+    bracket_->access = access;
+    if (will_write) bracket_->writes.push_back({this, {rows.offset, rows.size}});
   }
 
-  void start(std::uint64_t access) {
-    sync(DMA_BUF_SYNC_START | access);
-    access_ = access;
+  /// A write that failed is never flushed, so it also ends when its bytes are next fetched.
+  void forget_writes(const Rows& rows) {
+    std::erase_if(bracket_->writes, [&](const Bracket::Write& write) {
+      return write.block == this && write.range.offset >= rows.offset &&
+             write.range.end() <= rows.offset + rows.size;
+    });
+  }
+
+  // A START for writing alone keeps what the host wrote with no such bracket open. It comes before
+  // the END for reading, which discards dirty lines on Arm before Linux 5.19.
+  void write_back() {
+    const bool host_may_have_written = is_writable() || !bracket_->writes.empty();
+    if (host_may_have_written && (bracket_->access & DMA_BUF_SYNC_WRITE) == 0) {
+      sync(DMA_BUF_SYNC_START | DMA_BUF_SYNC_WRITE);
+      sync(DMA_BUF_SYNC_END | DMA_BUF_SYNC_WRITE);
+    }
+    end();
+  }
+
+  void end() {
+    if (bracket_->access != 0) sync(DMA_BUF_SYNC_END | std::exchange(bracket_->access, 0));
   }
 
   void sync(std::uint64_t flags) const {
@@ -81,8 +127,7 @@ class DmaBuf : public Block {
   }
 
   const Descriptor buffer_;
-  std::mutex mutex_;
-  std::uint64_t access_ = 0;  ///< The open bracket's flags.
+  const std::shared_ptr<Bracket> bracket_;
 };
 
 }  // namespace

@@ -14,9 +14,10 @@ FreeList::FreeList(std::uint64_t first, std::uint64_t size, std::uint64_t unit) 
 
 std::uint64_t FreeList::rounded(std::uint64_t size) const { return round_up(size, unit_); }
 
-std::optional<std::uint64_t> FreeList::find(std::uint64_t size, std::uint64_t lowest) const {
+std::optional<std::uint64_t> FreeList::find(std::uint64_t size, std::uint64_t lowest,
+                                            std::uint64_t alignment) const {
   for (const auto& [start, end] : end_of_) {
-    const std::uint64_t address = std::max(start, rounded(lowest));
+    const std::uint64_t address = round_up(std::max(start, rounded(lowest)), alignment);
     if (address < end && size <= end - address) return address;
   }
   return std::nullopt;

@@ -14,8 +14,9 @@ class FreeList {
   /// What a piece of `size` bytes takes up.
   std::uint64_t rounded(std::uint64_t size) const;
 
-  /// The lowest address, from `lowest` on, where the piece would fit.
-  std::optional<std::uint64_t> find(std::uint64_t size, std::uint64_t lowest = 0) const;
+  /// The lowest address, from `lowest` on, where the piece would fit. `alignment` is a power of 2.
+  std::optional<std::uint64_t> find(std::uint64_t size, std::uint64_t lowest = 0,
+                                    std::uint64_t alignment = 1) const;
 
   /// `address` comes from `find`.
   void take(std::uint64_t address, std::uint64_t size);

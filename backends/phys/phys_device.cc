@@ -123,9 +123,10 @@ class PhysDevice {
     if (memory.state == nullptr) {
       fail(ErrorCode::unsupported,
            "only shared memory has a descriptor; allocate it as "
-           "MemoryKind::shared on phys:heap or phys:hugetlb");
+           "MemoryKind::shared on phys:udmabuf0, phys:heap or phys:hugetlb");
     }
-    const Piece& piece = piece_of(memory);
+    const auto& [piece, source] = holding_of(memory);
+    if (source != nullptr) return source->export_as(handle, piece);
     piece.block->export_as(handle, piece.range);
   }
 
@@ -141,6 +142,8 @@ class PhysDevice {
     const auto [block, rows] = reach(span);
     if (direction == TBUF_TO_DEVICE) {
       block->flush(rows);
+    } else if ((span.flags & TBUF_SPAN_WRITE) != 0) {
+      block->prepare_modify(rows);
     } else {
       block->invalidate(rows);
     }
@@ -187,9 +190,10 @@ class PhysDevice {
     Source* source;
   };
 
-  static const Piece& piece_of(const tbuf_memory& memory) {
-    return static_cast<const Holding*>(memory.state)->piece;
+  static const Holding& holding_of(const tbuf_memory& memory) {
+    return *static_cast<const Holding*>(memory.state);
   }
+  static const Piece& piece_of(const tbuf_memory& memory) { return holding_of(memory).piece; }
 
   static void publish(std::unique_ptr<Holding> holding, tbuf_memory& memory) {
     const auto& [block, range] = holding->piece;
@@ -209,7 +213,10 @@ class PhysDevice {
 
   std::pair<std::shared_ptr<Block>, Rows> reach(const tbuf_span& span) const {
     Piece whole = reach(*span.memory);
-    return {std::move(whole.block), Rows{whole.range.offset + span.offset, span.size, span.region}};
+    const bool is_allocation =
+        span.memory->state != nullptr && holding_of(*span.memory).source != nullptr;
+    return {std::move(whole.block), Rows{whole.range.offset + span.offset, span.size, span.region,
+                                         is_allocation && regions::has_only_padding(span)}};
   }
 
   Piece reach(const tbuf_memory& memory) const {

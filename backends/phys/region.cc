@@ -39,7 +39,7 @@ Extent RegionBlock::locate(std::uint64_t offset) const {
 void RegionBlock::export_as(tbuf_handle& /*handle*/, Range /*range*/) {
   fail(ErrorCode::unsupported,
        "a region's memory has no descriptor; pass data_phy() to wrap_device on the same URI, or "
-       "allocate from phys:heap or phys:hugetlb");
+       "allocate from phys:udmabuf0, phys:heap or phys:hugetlb");
 }
 
 Region::Region(std::string_view what, std::string device_path, std::shared_ptr<RegionBlock> block)
@@ -73,10 +73,10 @@ std::optional<std::uint64_t> Region::claim(std::uint64_t position, std::uint64_t
   }
 }
 
-Piece Region::allocate(std::uint64_t size) {
+Piece Region::allocate_aligned(std::uint64_t size, std::uint64_t alignment) {
   const std::scoped_lock lock(mutex_);
   std::uint64_t lowest = 0;
-  while (const std::optional<std::uint64_t> position = free_.find(size, lowest)) {
+  while (const std::optional<std::uint64_t> position = free_.find(size, lowest, alignment)) {
     if (const auto taken_until = claim(*position, free_.rounded(size))) {
       lowest = *taken_until;
       continue;

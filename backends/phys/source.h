@@ -31,6 +31,10 @@ class Source {
   virtual void release(const Piece& piece) = 0;
   /// The memory at a physical address. Throws `unsupported` unless this source holds all of it.
   virtual Piece reach(Extent extent) = 0;
+  /// Exports a piece that `allocate` gave.
+  virtual void export_as(tbuf_handle& handle, const Piece& piece) {
+    piece.block->export_as(handle, piece.range);
+  }
 
  private:
   std::string description_;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "backends/phys/region.h"
+#include "backends/phys/u_dma_buf_export.h"
 
 namespace tbuf::phys {
 namespace {
@@ -46,10 +47,12 @@ class DriverSyncedBlock : public RegionBlock {
     });
   }
 
-  // The driver would discard what the host wrote in a gap. So a command spans only gaps that hold
-  // no line of their own, where no other thread may be writing, and they are written back first.
+  // The driver would discard what the host wrote in a gap. So a command spans only those where no
+  // other thread may be writing, which are padding or hold no line of their own, and they are
+  // written back first.
   void invalidate(const Rows& rows) override {
-    rows.for_each_stretch(cache::granule(), [&](std::uint64_t offset, std::uint64_t size) {
+    const std::uint64_t gap_limit = rows.gaps_are_padding ? regions::cheap_gap : cache::granule();
+    rows.for_each_stretch(gap_limit, [&](std::uint64_t offset, std::uint64_t size) {
       if (size > rows.row_size()) sync(for_device_, Direction::to_device, {offset, size});
       sync(for_cpu_, Direction::from_device, {offset, size});
     });
@@ -95,6 +98,14 @@ bool maps_cached(std::uint64_t sync_mode, bool wanted) {
   return (sync_mode & 3) == 0 || (wanted && (sync_mode & 4) == 0);
 }
 
+/// Without its "quirk-mmap", the driver maps through dma_mmap_coherent (udmabuf_object_mmap), which
+/// is uncached for a device that does not snoop. A release that has ioctls and lacks the mode's
+/// file was built without the quirk.
+bool has_quirk_mmap(const std::string& folder) {
+  const std::optional<std::string> mode = read_text(folder + "/quirk_mmap_mode");
+  return mode ? *mode != "1" : !exists(folder + "/ioctl_version");
+}
+
 }  // namespace
 
 void list_u_dma_buf(const plugin::DeviceList& list) {
@@ -117,11 +128,12 @@ std::unique_ptr<Source> open_u_dma_buf(const plugin::Uri& uri) {
   if (!exists(folder)) fail(ErrorCode::unavailable, "there is no ", folder, "; ", how_to_load);
   const std::uint64_t base = read_number(folder + "/phys_addr");
   const std::uint64_t size = std::min(read_number(folder + "/size"), largest_buffer);
-  const bool cached = maps_cached(read_number(folder + "/sync_mode"), wanted);
   const bool snoops = read_text(folder + "/dma_coherent") == "1";
+  const bool cached =
+      maps_cached(read_number(folder + "/sync_mode"), wanted) && (snoops || has_quirk_mmap(folder));
 
   const std::string path = system_path("/dev/" + name);
-  const Descriptor file = open_file(path, O_RDWR | (wanted ? 0 : O_SYNC), how_to_load);
+  Descriptor file = open_file(path, O_RDWR | (wanted ? 0 : O_SYNC), how_to_load);
   Mapping mapping(file, 0, size);
   if (!mapping) {
     fail(ErrorCode::unavailable, "cannot map ", size, " bytes of ", path, ": ", describe());
@@ -133,7 +145,8 @@ std::unique_ptr<Source> open_u_dma_buf(const plugin::Uri& uri) {
   } else {
     block = std::make_shared<CoherentBlock>(std::move(mapping), cached, base, file.identity(0));
   }
-  return std::make_unique<Region>("u-dma-buf buffer", path, std::move(block));
+  return std::make_unique<ExportingRegion>(
+      std::make_shared<Region>("u-dma-buf buffer", path, std::move(block)), std::move(file));
 }
 
 }  // namespace tbuf::phys

@@ -19,3 +19,16 @@ tbuf_library(
     linkopts = ["-pthread"],
     visibility = ["//backends:__subpackages__"],
 )
+
+tbuf_library(
+    name = "inode_table",
+    hdrs = ["inode_table.h"],
+    visibility = [
+        "//backends:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        ":fork_safe_mutex",
+        "//core/abi",
+    ],
+)

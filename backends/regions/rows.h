@@ -15,6 +15,8 @@ struct Rows {
   std::uint64_t offset;
   std::uint64_t size;                   ///< From the first byte to the last, with the gaps.
   const tbuf_region* region = nullptr;  ///< Without one there is a single row.
+  /// The gaps belong to no other tensor, so nothing writes them while these rows are in use.
+  bool gaps_are_padding = false;
 
   std::uint64_t row_size() const { return region != nullptr ? region->run_size : size; }
 
@@ -65,5 +67,19 @@ struct Rows {
     });
   }
 };
+
+/// Whether the span is the whole of a pitched allocation. A slice of a larger tensor, such as every
+/// other row, can reach both its ends too, but then has a gap at least as long as its rows. The
+/// span's memory must be one that the backend allocated.
+inline bool has_only_padding(const tbuf_span& span) {
+  if (span.region == nullptr || span.size != span.memory->size) return false;
+  const tbuf_region& region = *span.region;
+  std::uint64_t inner_size = region.run_size;
+  for (std::uint32_t axis = region.rank; axis-- > 0;) {
+    if (region.strides[axis] - inner_size >= region.run_size) return false;
+    inner_size += (region.counts[axis] - 1) * region.strides[axis];
+  }
+  return true;
+}
 
 }  // namespace tbuf::regions

@@ -18,7 +18,7 @@ void copy(const Buffer& from, const Buffer& to) {
   TensorBuffer::copy_tensor_buffer(from.get(), to.get());
 }
 
-TEST(PitchedDmaBuf, APaddedFrameTakesThreeIoctlsAsADenseOneDoes) {
+TEST(PitchedDmaBuf, APaddedFrameTakesAsFewIoctlsAsADenseOne) {
   for (const char* uri : {"phys:dmabuf", "phys:dmabuf?cached=0"}) {
     for (const std::int64_t padding : {0, 64}) {
       SCOPED_TRACE(testing::Message() << uri << ", padding " << padding);
@@ -29,7 +29,7 @@ TEST(PitchedDmaBuf, APaddedFrameTakesThreeIoctlsAsADenseOneDoes) {
           Device::open(uri));
       const Buffer dense = TensorBuffer::create(frame_desc(0), Device::open("cpu"));
       copy(frame, dense);
-      EXPECT_EQ(std::exchange(exporter.calls, 0), 3);
+      EXPECT_EQ(std::exchange(exporter.calls, 0), 1);
       EXPECT_EQ(host_bytes(*dense).back(), 7);
 
       dense->fill_bytes(9);
@@ -70,13 +70,25 @@ TEST_F(PitchedUDmaBuf, AFetchSpansOnlyGapsThatHoldNoLineAndKeepsWhatTheHostWrote
   }
 }
 
+TEST_F(PitchedUDmaBuf, AFetchSpansAnAllocationsOwnPaddingButNotTheRowsOfAnotherView) {
+  Buffer frame = TensorBuffer::create(frame_desc(256), device);
+  driver.memory()[frame_row_size + 256] = 5;
+  EXPECT_EQ(commands_for([&] { frame->sync_for_read(); }), 2);
+  EXPECT_EQ(host_bytes(*frame->item(1))[0], 5);
+
+  frame = create(device, 9 * 256);
+  const Buffer even_rows =
+      frame->view(TensorDesc("even", {5, 256}, DType::uint8).with_strides({512, 1}));
+  EXPECT_EQ(commands_for([&] { even_rows->sync_for_read(); }), 5);
+}
+
 TEST_F(PitchedUDmaBuf, AnImportedDmaBufSyncsWholeThoughTheDeviceSyncsLines) {
   doubles::DmaBuf exporter(1 << 20);
   const Buffer whole = import_as(Type::dma_buf, exporter.file.get(), 1 << 20, device);
   const Buffer rows =
       whole->view(TensorDesc("rows", {10, 64}, DType::uint8).with_strides({99999, 1}));
   rows->sync_for_read();
-  EXPECT_EQ(exporter.calls, 3);
+  EXPECT_EQ(exporter.calls, 1);
 }
 
 TEST_F(PitchedUDmaBuf, AChildAllocatesWhileOtherThreadsOfItsParentDo) {

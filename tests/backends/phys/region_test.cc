@@ -46,6 +46,14 @@ TEST_F(Opening, EachMissingDriverOrPoolGivesItsRemedy) {
   EXPECT_THAT(opening("phys:heap?name=cma"), refuses(ErrorCode::unavailable, "reserved, system"));
 }
 
+TEST_F(Opening, ReservedRamThatTheKernelDoesNotMapNamesStrictDevmem) {
+  tree.put("proc/iomem", "40000000-7fffffff : System RAM\n  70000000-73ffffff : reserved");
+  std::filesystem::create_directories(tree.path("dev"));
+  std::filesystem::create_symlink("/dev/null", tree.path("dev/mem"));  // It refuses every mapping.
+  EXPECT_THAT(opening("phys:mem?base=0x70000000&size=64M"),
+              refuses(ErrorCode::unavailable, "CONFIG_STRICT_DEVMEM"));
+}
+
 TEST_F(Opening, AMalformedUriIsRefused) {
   const std::pair<const char*, const char*> faults[] = {
       {"phys", "phys:hugetlb"},

@@ -30,7 +30,9 @@ class UDmaBuf : public testing::Test {
   doubles::UDmaBuf driver{tree, "udmabuf0", base, size};
 };
 
-TEST_F(UDmaBuf, Conforms) { EXPECT_TRUE(conformance::conforms(open(), {"import"})); }
+TEST_F(UDmaBuf, Conforms) {
+  EXPECT_TRUE(conformance::conforms(open(), {"host pointer", "memfd", "native handle"}));
+}
 
 TEST_F(UDmaBuf, GivesCachedSharedMemoryAtTheDriversAddress) {
   const Device device = open();
@@ -172,6 +174,63 @@ TEST_F(UDmaBuf, SyncModeHasTheLastWordOnCaching) {
   EXPECT_TRUE(is_cached("4", "?cached=0"));
 }
 
+TEST_F(UDmaBuf, WithoutQuirkMmapOnlyASnoopingDeviceHasCachedMemory) {
+  const auto is_cached = [] { return create(open(), 100)->is_cached(); };
+  tree.put(driver.folder / "quirk_mmap_mode", "1");
+  EXPECT_FALSE(is_cached());
+  std::filesystem::remove(tree.path(driver.folder / "quirk_mmap_mode"));
+  EXPECT_FALSE(is_cached());
+  tree.put(driver.folder / "dma_coherent", "1");
+  EXPECT_TRUE(is_cached());
+
+  // A release from before these files always had the quirk.
+  tree.put(driver.folder / "dma_coherent", "0");
+  std::filesystem::remove(tree.path(driver.folder / "ioctl_version"));
+  EXPECT_TRUE(is_cached());
+}
+
+TEST_F(UDmaBuf, ExportsABuffersOwnPagesAsOneDmaBuf) {
+  const Device device = open();
+  const Buffer before = create(device, 100);
+  const Buffer frame = create(device, 5000);
+  EXPECT_EQ(frame->data_phy().first, base + 4096);
+  EXPECT_EQ(create(device, 4000)->data_phy().first, base + 3 * 4096);
+
+  const MemoryHandle whole = frame->export_memory(Type::dma_buf);
+  const MemoryHandle part = frame->view(bytes_desc(10), 4100)->export_memory(Type::dma_buf);
+  EXPECT_EQ(whole.offset, 0);
+  EXPECT_EQ(part.offset, 4100);
+  EXPECT_EQ(driver.last_export_flags, O_RDWR | O_CLOEXEC);
+  const Buffer imported = TensorBuffer::import_memory(bytes_desc(10), part, device);
+  EXPECT_EQ(own(whole).identity(0).object, own(part).identity(0).object);
+
+  std::ranges::copy(pattern(5000), device_bytes(*frame).begin());
+  EXPECT_EQ(load(*imported), copy_of(std::span(device_bytes(*frame)).subspan(4100, 10)));
+  imported->fill_bytes(0);
+  EXPECT_THAT(copy_of(frame->read<std::uint8_t>(4100, 10)), Each(0));
+
+  own(create(open("?cached=0"), 4096)->export_memory(Type::dma_buf));
+  EXPECT_EQ(driver.last_export_flags, O_RDWR | O_CLOEXEC | O_SYNC);
+}
+
+TEST_F(UDmaBuf, ExportedMemoryIsReusedOnlyOnceItsDmaBufHasEnded) {
+  posix::Descriptor exported = own(create(open(), size)->export_memory(Type::dma_buf));
+  EXPECT_THAT([] { create(open(), 1); }, refuses(ErrorCode::out_of_memory, "no room"));
+  exported = posix::Descriptor();
+  EXPECT_EQ(create(open(), size)->data_phy().first, base);
+}
+
+TEST_F(UDmaBuf, SaysWhyItCannotExport) {
+  const Buffer frame = create(open(), 4096);
+  EXPECT_THAT([] { create(open(), 4095)->export_memory(Type::dma_buf); },
+              refuses(ErrorCode::unsupported, "at least 4096 bytes"));
+  EXPECT_THAT([&] { frame->export_memory(Type::memfd); },
+              refuses(ErrorCode::unsupported, "only as a dma-buf"));
+  driver.error = ENOTTY;
+  EXPECT_THAT([&] { frame->export_memory(Type::dma_buf); },
+              refuses(ErrorCode::unsupported, "release 5"));
+}
+
 TEST_F(UDmaBuf, ARefusedSyncIsAnErrorAndARefusedAllocationLeaksNothing) {
   const Device device = open();
   const Buffer buffer = create(device, 256);
@@ -179,7 +238,7 @@ TEST_F(UDmaBuf, ARefusedSyncIsAnErrorAndARefusedAllocationLeaksNothing) {
   EXPECT_THAT([&] { buffer->sync_for_write(); }, refuses(ErrorCode::device, "Input/output error"));
   EXPECT_THAT([&] { create(device, 256); }, refuses(ErrorCode::device, "refused to sync"));
   driver.error = 0;
-  EXPECT_EQ(create(device, size - 256)->data_phy().first, base + 256);
+  EXPECT_EQ(create(device, 256)->data_phy().first, base + 256);
 }
 
 TEST_F(UDmaBuf, OpensABufferByItsDeviceTreeName) {
@@ -193,7 +252,7 @@ class DmaBuf : public testing::Test {
 
   ~DmaBuf() override {
     EXPECT_EQ(exporter.unpaired_calls, 0);
-    EXPECT_EQ(exporter.open_access, 0) << "a START was never ended";
+    EXPECT_THAT(exporter.open_accesses, testing::IsEmpty()) << "a START was never ended";
   }
 
   Buffer import(std::size_t length = size, std::uint64_t offset = 0) {
@@ -223,7 +282,6 @@ TEST_F(DmaBuf, SyncsInAnyOrderArePairedAndLoseNothing) {
   for (std::uint8_t value = 1; value < 200; ++value) {
     if (random() % 2 == 0) {
       host[0] = value;
-      if (random() % 2 == 0) frame->sync_for_read(4096, 1);
       frame->sync_for_write(0, 1);
       ASSERT_EQ(memory[0], value);
     } else {
@@ -232,6 +290,40 @@ TEST_F(DmaBuf, SyncsInAnyOrderArePairedAndLoseNothing) {
       ASSERT_EQ(host[4096], value);
     }
   }
+}
+
+TEST_F(DmaBuf, AReadNeverPutsTheHostsBytesOverTheDevices) {
+  exporter.is_bounced = true;
+  const Buffer frame = import();
+  const Buffer uncached =
+      import_as(Type::dma_buf, exporter.file.get(), size, Device::open("phys:dmabuf?cached=0"));
+  frame->fill_bytes(0x11);
+  std::ranges::fill(memory, 0x22);
+  EXPECT_THAT(load(*frame), Each(0x22));
+  std::ranges::fill(memory, 0x33);
+  EXPECT_EQ(frame->read<std::uint8_t>()[0], 0x33);
+  std::ranges::fill(memory, 0x44);
+  frame->sync_for_read();
+  EXPECT_THAT(copy_of(host_bytes(*frame)), Each(0x44));
+  std::ranges::fill(memory, 0x55);
+  EXPECT_THAT(load(*uncached), Each(0x55));
+  std::ranges::fill(memory, 0x66);
+  store(*frame, {1}, 1);
+  EXPECT_EQ(copy_of(memory.first(3)), (Bytes{0x66, 1, 0x66}));
+}
+
+TEST_F(DmaBuf, OpenScopesKeepTheirBytesWhileAnotherPlaneIsRead) {
+  const std::array planes{import(100), import(100, 1000), import(100, 2000)};
+  {
+    const auto written = planes[0]->write<std::uint8_t>();
+    const auto modified = planes[1]->modify<std::uint8_t>();
+    std::ranges::fill(written, 1);
+    load(*planes[2]);
+    planes[2]->fill_bytes(3);
+    std::ranges::fill(modified, 2);
+    load(*import(100, 3000));
+  }
+  EXPECT_EQ((Bytes{memory[0], memory[1000], memory[2000]}), (Bytes{1, 2, 3}));
 }
 
 TEST_F(DmaBuf, APartialWriteKeepsWhatTheDeviceWroteBesideIt) {

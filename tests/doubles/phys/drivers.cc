@@ -4,6 +4,7 @@
 #include <linux/dma-buf.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -25,29 +26,37 @@ namespace {
 using plugin::concat;
 using plugin::Hex;
 
-/// The files that have a driver behind them, which takes a number and returns an error number.
+/// What a driver does for its file. The first two return an error number.
+struct Driver {
+  const void* owner;
+  std::function<int(std::uint64_t number)> write{};
+  unsigned long request = 0;
+  std::function<int(void* argument)> ioctl{};
+  /// If it is set, the file is a window on another.
+  int backing_file = -1;
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
+};
+
 class Drivers {
  public:
-  using Handler = std::function<int(std::uint64_t)>;
-
-  void add(const posix::Descriptor& file, const void* owner, Handler handler) {
+  void add(int file, Driver driver) {
     const std::scoped_lock lock(mutex_);
-    entries_[identity(file.get())] = {owner, std::move(handler)};
+    entries_[identity(file)] = std::move(driver);
   }
 
   void remove(const void* owner) {
     const std::scoped_lock lock(mutex_);
-    std::erase_if(entries_, [owner](const auto& entry) { return entry.second.first == owner; });
+    std::erase_if(entries_, [owner](const auto& entry) { return entry.second.owner == owner; });
   }
 
-  /// What the system call returns, or nothing if the file has no driver.
-  template <class Argument>
-  std::optional<long> call(int file, Argument argument, long on_success) {
+  /// Calls `use(Driver)` if the file has one, for one file at a time.
+  template <class Use>
+  void with_driver(int file, Use use) {
     const std::scoped_lock lock(mutex_);
-    const auto entry = entries_.find(identity(file));
-    if (entry == entries_.end()) return std::nullopt;
-    errno = entry->second.second(argument());
-    return errno == 0 ? on_success : -1;
+    if (const auto entry = entries_.find(identity(file)); entry != entries_.end()) {
+      use(entry->second);
+    }
   }
 
  private:
@@ -57,12 +66,23 @@ class Drivers {
     return {status.st_dev, status.st_ino};
   }
 
-  std::mutex mutex_;
-  std::map<std::pair<dev_t, ino_t>, std::pair<const void*, Handler>> entries_;
+  std::recursive_mutex mutex_;
+  std::map<std::pair<dev_t, ino_t>, Driver> entries_;
 };
 
+/// u_dma_buf_ioctl_export_args.
+struct ExportArguments {
+  std::uint64_t flags, size, offset, address;
+  int descriptor;
+};
+
+long result_of(int error, long on_success) {
+  errno = error;
+  return error == 0 ? on_success : -1;
+}
+
 Drivers& drivers() {
-  static Drivers all;
+  static Drivers& all = *new Drivers;
   return all;
 }
 
@@ -139,18 +159,34 @@ void CachedMemory::evict_all() {
   invalidate(0, memory_.size());
 }
 
+void CachedMemory::copy_all_to_memory() {
+  std::memcpy(memory_.data(), cache_.data(), memory_.size());
+  when_clean_ = memory_;
+}
+
 UDmaBuf::UDmaBuf(const SystemTree& tree, const std::string& name, std::uint64_t address,
                  std::uint64_t size)
-    : CachedMemory(tree.put_memory("dev/" + name, size), size),
-      folder("sys/class/u-dma-buf/" + name) {
+    : UDmaBuf(tree, name, address, size, tree.put_memory("dev/" + name, size)) {}
+
+UDmaBuf::UDmaBuf(const SystemTree& tree, const std::string& name, std::uint64_t address,
+                 std::uint64_t size, posix::Descriptor device)
+    : CachedMemory(device, size),
+      folder("sys/class/u-dma-buf/" + name),
+      device_(std::move(device)) {
+  tree.put(folder / "quirk_mmap_mode", "2");
+  tree.put(folder / "ioctl_version", "2");
   tree.put(folder / "phys_addr", concat(Hex{address}));
   tree.put(folder / "size", concat(size));
   tree.put(folder / "sync_mode", "1");
   tree.put(folder / "dma_coherent", "0");
-  drivers().add(tree.put_memory(folder / "sync_for_cpu", 0), this,
-                [this](std::uint64_t command) { return run(true, command); });
-  drivers().add(tree.put_memory(folder / "sync_for_device", 0), this,
-                [this](std::uint64_t command) { return run(false, command); });
+  drivers().add(tree.put_memory(folder / "sync_for_cpu", 0).get(),
+                {this, [this](std::uint64_t command) { return run(true, command); }});
+  drivers().add(tree.put_memory(folder / "sync_for_device", 0).get(),
+                {this, [this](std::uint64_t command) { return run(false, command); }});
+  drivers().add(device_.get(),
+                {.owner = this,
+                 .request = _IOWR('U', 10, ExportArguments),
+                 .ioctl = [this](void* request) { return export_dma_buf(request); }});
 }
 
 UDmaBuf::~UDmaBuf() { drivers().remove(this); }
@@ -171,9 +207,33 @@ int UDmaBuf::run(bool for_cpu, std::uint64_t command) {
   return 0;
 }
 
+// An unconnected socket stands in for the dma-buf, since it has an inode and can be polled.
+int UDmaBuf::export_dma_buf(void* request) {
+  auto& [flags, size, offset, address, descriptor] = *static_cast<ExportArguments*>(request);
+  if (error != 0) return error;
+  if ((offset | size) % posix::page_size() != 0 || offset + size > memory().size() ||
+      (flags & ~std::uint64_t{O_CLOEXEC | O_SYNC | O_ACCMODE}) != 0) {
+    return EINVAL;
+  }
+  last_export_flags = flags;
+  const auto sync = [this, first = offset, length = size](void* argument) {
+    const std::uint64_t asked = static_cast<const dma_buf_sync*>(argument)->flags;
+    if ((asked & DMA_BUF_SYNC_RW) == 0) return EINVAL;
+    const bool ends = (asked & DMA_BUF_SYNC_END) != 0;
+    if (ends) clean(first, length);
+    if (!ends && (asked & DMA_BUF_SYNC_READ) != 0) invalidate(first, length);
+    return 0;
+  };
+  descriptor = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  drivers().add(descriptor, {this, {}, DMA_BUF_IOCTL_SYNC, sync, device_.get(), offset, size});
+  return 0;
+}
+
 DmaBuf::DmaBuf(std::uint64_t size)
     : file(sized(memfd_create("dma-buf", MFD_CLOEXEC), size)), bytes(file, size) {
-  drivers().add(file, this, [this](std::uint64_t flags) { return sync(flags); });
+  drivers().add(file.get(), {this, {}, DMA_BUF_IOCTL_SYNC, [this](void* argument) {
+                               return sync(static_cast<const dma_buf_sync*>(argument)->flags);
+                             }});
 }
 
 DmaBuf::~DmaBuf() { drivers().remove(this); }
@@ -184,10 +244,16 @@ int DmaBuf::sync(std::uint64_t flags) {
   if (access == 0) return EINVAL;
   ++calls;
   if (error != 0) return std::exchange(error, 0);
-  if (open_access != (ends ? access : 0)) ++unpaired_calls;
-  open_access = ends ? 0 : access;
-  if (ends && (access & DMA_BUF_SYNC_WRITE) != 0) bytes.clean(0, bytes.memory().size());
-  if (!ends && (access & DMA_BUF_SYNC_READ) != 0) bytes.invalidate(0, bytes.memory().size());
+  if (!ends) {
+    open_accesses.insert(access);
+  } else if (open_accesses.extract(access).empty()) {
+    ++unpaired_calls;
+  }
+  if (ends && (access & DMA_BUF_SYNC_WRITE) != 0) {
+    is_bounced ? bytes.copy_all_to_memory() : bytes.clean(0, bytes.memory().size());
+  } else if ((access & DMA_BUF_SYNC_READ) != 0 && !(ends && is_bounced)) {
+    bytes.invalidate(0, bytes.memory().size());
+  }
   return 0;
 }
 
@@ -195,11 +261,17 @@ int DmaBuf::sync(std::uint64_t flags) {
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved.
 
+using tbuf::doubles::Driver;
+using tbuf::doubles::drivers;
+using tbuf::doubles::result_of;
+
 TBUF_ENTRY ssize_t pwrite(int file, const void* text, size_t size, off_t offset) {
-  const auto number = [=] {
-    return std::stoull(std::string(static_cast<const char*>(text), size), nullptr, 0);
-  };
-  const auto result = tbuf::doubles::drivers().call(file, number, static_cast<long>(size));
+  std::optional<long> result;
+  drivers().with_driver(file, [&](const Driver& driver) {
+    if (!driver.write) return;
+    const std::string number(static_cast<const char*>(text), size);
+    result = result_of(driver.write(std::stoull(number, nullptr, 0)), static_cast<long>(size));
+  });
   return result ? *result : syscall(SYS_pwrite64, file, text, size, offset);
 }
 
@@ -208,10 +280,31 @@ TBUF_ENTRY int ioctl(int file, unsigned long request, ...) noexcept {
   va_start(rest, request);
   void* const argument = va_arg(rest, void*);
   va_end(rest);
-  const auto flags = [=] { return static_cast<const dma_buf_sync*>(argument)->flags; };
-  const auto result =
-      request == DMA_BUF_IOCTL_SYNC ? tbuf::doubles::drivers().call(file, flags, 0) : std::nullopt;
+  std::optional<long> result;
+  drivers().with_driver(file, [&](const Driver& driver) {
+    if (request == driver.request) result = result_of(driver.ioctl(argument), 0);
+  });
   return static_cast<int>(result ? *result : syscall(SYS_ioctl, file, request, argument));
+}
+
+TBUF_ENTRY off_t lseek(int file, off_t offset, int origin) noexcept {
+  std::optional<off_t> end;
+  drivers().with_driver(file, [&](const Driver& driver) {
+    if (driver.backing_file >= 0 && origin == SEEK_END) end = driver.size;
+  });
+  return end ? *end : syscall(SYS_lseek, file, offset, origin);
+}
+
+TBUF_ENTRY void* mmap(void* at, size_t size, int access, int flags, int file,
+                      off_t offset) noexcept {
+  if (file >= 0) {
+    drivers().with_driver(file, [&](const Driver& driver) {
+      if (driver.backing_file < 0) return;
+      file = driver.backing_file;
+      offset += driver.offset;
+    });
+  }
+  return mmap64(at, size, access, flags, file, offset);
 }
 
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -1,8 +1,9 @@
-// Stand-ins for Linux's drivers, for the phys backend. Linking them replaces the program's `pwrite`
-// and `ioctl`, which pass on every call that is not for a stand-in.
+// Stand-ins for Linux's drivers, for the phys backend. Linking them replaces the program's
+// `pwrite`, `ioctl`, `mmap` and `lseek`, which pass on every call that is not for a stand-in.
 #pragma once
 
 #include <filesystem>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -44,6 +45,8 @@ class CachedMemory {
   /// As arm64's kernel does it: lines that are covered in part are cleaned first.
   void invalidate(std::uint64_t offset, std::uint64_t size);
   void evict_all();
+  /// Writes every line back, dirty or not.
+  void copy_all_to_memory();
 
   std::uint64_t lines_maintained = 0;
 
@@ -56,7 +59,7 @@ class CachedMemory {
   std::vector<std::uint8_t> memory_;
 };
 
-/// u-dma-buf's device file and sysfs folder, with its sync commands.
+/// u-dma-buf's device file and sysfs folder, with its sync commands and its export of dma-bufs.
 class UDmaBuf : public CachedMemory {
  public:
   UDmaBuf(const SystemTree& tree, const std::string& name, std::uint64_t address,
@@ -65,13 +68,22 @@ class UDmaBuf : public CachedMemory {
 
   /// Returns an error number, or 0.
   int run(bool for_cpu, std::uint64_t command);
+  int export_dma_buf(void* request);
 
   const std::filesystem::path folder;
   int commands = 0;
   int error = 0;  ///< Fails every command.
+  std::uint64_t last_export_flags = 0;
+
+ private:
+  UDmaBuf(const SystemTree& tree, const std::string& name, std::uint64_t address,
+          std::uint64_t size, posix::Descriptor device);
+
+  const posix::Descriptor device_;
 };
 
-/// A dma-buf. Its exporter invalidates at a START for reading, and cleans at an END for writing.
+/// A dma-buf. Its exporter cleans at an END for writing. It invalidates at a START for reading,
+/// and at the END of a bracket for reading alone, as Arm's kernels did before 5.19.
 class DmaBuf {
  public:
   explicit DmaBuf(std::uint64_t size);
@@ -82,7 +94,9 @@ class DmaBuf {
 
   const posix::Descriptor file;
   CachedMemory bytes;
-  std::uint64_t open_access = 0;  ///< The flags of a START that has had no END.
+  /// The device uses a copy, as under swiotlb, so an END for writing overwrites all that it wrote.
+  bool is_bounced = false;
+  std::multiset<std::uint64_t> open_accesses;  ///< The flags of each START that has had no END.
   int calls = 0;
   int unpaired_calls = 0;
   int error = 0;  ///< Fails the next sync.
