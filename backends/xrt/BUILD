@@ -4,10 +4,12 @@ load("//tools/bazel:defs.bzl", "tbuf_library", "tbuf_plugin")
 tbuf_library(
     name = "support",
     srcs = [
+        "program.cc",
         "runtime.cc",
         "xclbin.cc",
     ],
     hdrs = [
+        "program.h",
         "runtime.h",
         "xclbin.h",
     ],
@@ -28,11 +30,15 @@ tbuf_library(
         "discovery.h",
         "object.cc",
         "object.h",
+        "sharing.cc",
+        "sharing.h",
     ],
     visibility = ["//tests/doubles/xrt:__pkg__"],
     deps = [
         ":support",
+        "//backends/posix",
         "//backends/posix:fork_safe_mutex",
+        "//backends/posix:inode_table",
         "//backends/regions",
     ],
     alwayslink = True,

@@ -1,13 +1,13 @@
 // The `xrt` backend. A device is one memory bank of a card, with one way of allocating there.
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <cstdlib>
-#include <system_error>
+#include <optional>
 
+#include "backends/posix/descriptor.h"
 #include "backends/xrt/card.h"
 #include "backends/xrt/discovery.h"
+#include "backends/xrt/program.h"
 #include "backends/xrt/runtime.h"
+#include "backends/xrt/sharing.h"
 #include "backends/xrt/xclbin.h"
 #include "tbuf/abi/backend_adapter.h"
 
@@ -16,11 +16,9 @@ namespace {
 
 using plugin::concat;
 using plugin::fail;
-using plugin::Hex;
+using posix::page_size;
 
 constexpr std::uint64_t max_bank = 0xFFFF;
-
-std::uint64_t page_size() { return ::sysconf(_SC_PAGESIZE); }
 
 xrt::bo::flags choose_flags(const plugin::Uri& uri) {
   const bool cacheable = uri.flag("cacheable");
@@ -85,7 +83,7 @@ class XrtDevice {
     bank_ = path ? choose_bank(uri, xclbin) : choose_bank(uri);
     info.ordinal = find_card(uri);
     card_ = Card::open(info.ordinal);
-    if (path) load_xclbin(card_->native(), xclbin);
+    if (path) program_ = std::make_shared<Program>(card_->native(), xclbin);
 
     selector_ = concat(info.ordinal);
     info.selector = selector_.c_str();
@@ -96,7 +94,10 @@ class XrtDevice {
     info.native = reinterpret_cast<std::uint64_t>(&card_->native());
   }
 
-  ~XrtDevice() { xrt_backend::release(std::move(card_)); }
+  ~XrtDevice() {
+    xrt_backend::release(std::move(program_));
+    xrt_backend::release(std::move(card_));
+  }
 
   void allocate(const tbuf_allocation& request, tbuf_memory& memory) {
     if (request.size > PTRDIFF_MAX) throw std::bad_alloc();
@@ -109,15 +110,17 @@ class XrtDevice {
     const xrt::bo::flags object_flags = flags_for(request.kind);
     try {
       xrt::bo object(card_->native(), round_up(request.size, block_size), object_flags, bank_);
-      if (object_flags == xrt::bo::flags::cacheable) object.sync(XCL_BO_SYNC_BO_TO_DEVICE);
-      present(card_->add(object, false), 0, memory);
+      if (object_flags == xrt::bo::flags::cacheable && card_->is_embedded()) {
+        sync_object(object, 0, object.size(), TBUF_TO_DEVICE);  // It must have no dirty line.
+      }
+      present(card_->add(std::move(object), Origin::allocated), 0, memory);
     } catch (...) {
-      rethrow(ErrorCode::device,
-              concat("XRT cannot allocate ", request.size, " bytes in bank ", bank_),
-              object_flags == xrt::bo::flags::host_only
-                  ? "enable host memory with `xrt-smi configure --host-mem`, and name its bank"
-                  : "free some memory, or name a bank that the card's xclbin uses (bank=N), and "
-                    "load that first (xclbin=FILE)");
+      rethrow_as_shortage(
+          concat("XRT cannot allocate ", request.size, " bytes in bank ", bank_),
+          object_flags == xrt::bo::flags::host_only
+              ? "enable host memory with `xrt-smi configure --host-mem`, and name its bank"
+              : "free some memory, or name a bank that the card's xclbin uses (bank=N), and "
+                "load that first (xclbin=FILE)");
     }
     if (request.kind == TBUF_MEMORY_DEVICE) {
       memory.kind = TBUF_MEMORY_DEVICE;
@@ -137,14 +140,14 @@ class XrtDevice {
       memory.address = handle.value;
       return;
     }
-    const xrt::bo object = object_for(handle, memory.size);
-    if (handle.offset > object.size() || memory.size > object.size() - handle.offset) {
+    Object& object = import_object(*card_, handle, memory.size, bank_);
+    if (const std::uint64_t size = object.size();
+        handle.offset > size || memory.size > size - handle.offset) {
+      card_->remove(object);
       fail(ErrorCode::out_of_range, memory.size, " bytes at offset ", handle.offset,
-           " do not fit in a buffer object of ", object.size(), " bytes");
+           " do not fit in a buffer object of ", size, " bytes");
     }
-    present(card_->add(object, handle.type == TBUF_HANDLE_NATIVE), handle.offset, memory);
-    // Each import of a dma-buf makes a new xrt::bo, so the core names it by its inode instead.
-    if (handle.type == TBUF_HANDLE_DMA_BUF) memory.identity = {};
+    present(object, handle.offset, memory);
   }
 
   void export_memory(const tbuf_memory& memory, tbuf_handle& handle) {
@@ -160,7 +163,7 @@ class XrtDevice {
     handle.offset = memory.native_offset;
     handle.value = handle.type == TBUF_HANDLE_NATIVE
                        ? memory.native
-                       : export_descriptor(static_cast<Object*>(memory.state)->native());
+                       : export_dma_buf(*card_, *static_cast<Object*>(memory.state));
   }
 
   void resolve(const tbuf_memory& memory, std::uint64_t offset, std::uint64_t& address,
@@ -170,8 +173,14 @@ class XrtDevice {
   }
 
   void sync(const tbuf_span& span, tbuf_direction direction) {
-    const ObjectBytes place = locate(span);
-    place.object->sync(place.rows, direction);
+    auto [object, rows, hold] = locate(span);
+    // No fetch comes before a flush by hand, so the host's padding may be stale.
+    if (direction == TBUF_TO_DEVICE && (span.flags & TBUF_SPAN_WRITE) == 0)
+      rows.gaps_are_padding = false;
+    if (direction == TBUF_TO_HOST && rows.region != nullptr && object->host() != nullptr) {
+      return fetch_rows(*object, rows, object->host() + rows.offset, rows.region->strides);
+    }
+    object->sync(rows, direction);
   }
 
   void prepare_write(const tbuf_span& span) {
@@ -191,11 +200,7 @@ class XrtDevice {
 
   void read_region(const tbuf_span& from, void* to, const std::uint64_t* host_strides) {
     const auto [object, rows, hold] = locate(from);
-    auto* const first = static_cast<std::byte*>(to);
-    if (Bounce* bounce = object->suits_gather(rows) ? card_->lend_bounce(*object) : nullptr) {
-      return object->gather(*bounce, rows, first, host_strides);
-    }
-    object->read(rows, first, host_strides);
+    fetch_rows(*object, rows, static_cast<std::byte*>(to), host_strides);
   }
 
   void write_region(const tbuf_span& to, const void* from, const std::uint64_t* host_strides) {
@@ -224,12 +229,25 @@ class XrtDevice {
   }
 
  private:
-  /// Without a copy engine the host could never fill a device-only object, so `device` memory is
-  /// then a mapped one whose mapping is not handed out.
   xrt::bo::flags flags_for(tbuf_memory_kind kind) const {
-    const bool is_device_only = kind == TBUF_MEMORY_DEVICE && card_->has_copy_engine() &&
-                                shared_flags_ != xrt::bo::flags::host_only;
-    return is_device_only ? xrt::bo::flags::device_only : shared_flags_;
+    if (shared_flags_ == xrt::bo::flags::host_only || card_->is_embedded()) return shared_flags_;
+    // Without a copy engine the host could never fill a device-only object, so `device` memory is
+    // then a mapped one whose mapping is not handed out. Without DMA it is the other way round,
+    // since XRT cannot sync a part of a mapped object there (buffer_nodma in xrt_bo.cpp).
+    if (card_->has_copy_engine() && (kind == TBUF_MEMORY_DEVICE || card_->lacks_dma())) {
+      return xrt::bo::flags::device_only;
+    }
+    // To xocl this is an ordinary object, but one whose pages are the driver's and can be exported.
+    return xrt::bo::flags::cacheable;
+  }
+
+  void fetch_rows(Object& object, const Rows& rows, std::byte* to,
+                  const std::uint64_t* host_strides) {
+    const bool one_sync_does = rows.gaps_are_padding && object.host() != nullptr;
+    Bounce* bounce =
+        !one_sync_does && object.suits_gather(rows) ? card_->lend_bounce(object) : nullptr;
+    if (bounce != nullptr) return object.gather(*bounce, rows, to, host_strides);
+    object.read(rows, to, host_strides);
   }
 
   void present(Object& object, std::uint64_t offset, tbuf_memory& memory) const {
@@ -249,66 +267,6 @@ class XrtDevice {
     }
   }
 
-  xrt::bo object_for(const tbuf_handle& handle, std::uint64_t size) {
-    switch (handle.type) {
-      case TBUF_HANDLE_HOST_POINTER:
-        return pin(handle.value, size);
-      case TBUF_HANDLE_DMA_BUF:
-        return import_descriptor(handle.value);
-      case TBUF_HANDLE_NATIVE: {
-        const auto* object = reinterpret_cast<const xrt::bo*>(handle.value);
-        if (object == nullptr || !*object) {
-          fail(ErrorCode::invalid_argument, "the xrt::bo is empty; allocate it first");
-        }
-        return *object;
-      }
-      default:
-        fail(ErrorCode::unsupported,
-             "XRT imports a host pointer, a dma-buf or an xrt::bo; map a memfd, and import that");
-    }
-  }
-
-  xrt::bo pin(std::uint64_t pointer, std::uint64_t size) {
-    if (pointer == 0 || pointer % page_size() != 0) {
-      fail(ErrorCode::invalid_argument, "XRT needs a host pointer that is aligned to ", page_size(),
-           " bytes, and ", Hex{pointer}, " is ", pointer % page_size(),
-           " bytes past that; allocate it with std::aligned_alloc, or copy into a shared buffer");
-    }
-    try {
-      xrt::bo object(card_->native(), reinterpret_cast<void*>(pointer), size, bank_);
-      object.sync(XCL_BO_SYNC_BO_TO_DEVICE);  // What it holds now is the tensor's value.
-      return object;
-    } catch (...) {
-      rethrow(ErrorCode::unsupported, concat("XRT cannot pin ", size, " bytes for bank ", bank_),
-              "raise `ulimit -l`, or copy into a shared buffer");
-    }
-  }
-
-  xrt::bo import_descriptor(std::uint64_t descriptor) {
-    if (descriptor > INT32_MAX || ::fcntl(static_cast<int>(descriptor), F_GETFD) < 0) {
-      fail(ErrorCode::invalid_argument, static_cast<std::int64_t>(descriptor),
-           " is not an open file descriptor; pass a dma-buf's, and close it only afterwards");
-    }
-    try {
-      return {card_->native(), static_cast<int>(descriptor)};
-    } catch (...) {
-      rethrow(ErrorCode::unsupported, concat("XRT cannot import descriptor ", descriptor),
-              "it must be a dma-buf, and on Zynq and Versal a contiguous one");
-    }
-  }
-
-  static int export_descriptor(xrt::bo& object) {
-    try {
-      // XRT closes its own descriptor with the object.
-      const int descriptor = ::fcntl(object.export_buffer(), F_DUPFD_CLOEXEC, 0);
-      if (descriptor < 0) throw std::system_error(errno, std::generic_category());
-      return descriptor;
-    } catch (...) {
-      rethrow(ErrorCode::unsupported, "XRT cannot export the buffer as a dma-buf",
-              "that takes a real card; within one process, hand out the xrt::bo with tbuf::to_xrt");
-    }
-  }
-
   bool is_on_card(const tbuf_span& span) const {
     return span.memory->kind != TBUF_MEMORY_HOST &&
            static_cast<const XrtDevice*>(span.memory->device)->card_ == card_;
@@ -317,8 +275,10 @@ class XrtDevice {
   ObjectBytes locate(const tbuf_span& span) const {
     const tbuf_memory& memory = *span.memory;
     if (memory.state != nullptr) {
-      return {static_cast<Object*>(memory.state),
-              {memory.native_offset + span.offset, span.size, span.region}};
+      auto* const object = static_cast<Object*>(memory.state);
+      return {object,
+              {memory.native_offset + span.offset, span.size, span.region,
+               object->is_allocation() && regions::has_only_padding(span)}};
     }
     const std::uint64_t address = memory.address + span.offset;
     const std::shared_ptr<Object> object = card_->find(address, span.size);
@@ -328,6 +288,7 @@ class XrtDevice {
   xrt::bo::flags shared_flags_;
   std::uint32_t bank_;
   std::shared_ptr<Card> card_;
+  std::shared_ptr<Program> program_;  ///< Null if the URI names no xclbin.
   std::string selector_;
 };
 

@@ -12,10 +12,10 @@ namespace {
 using plugin::fail;
 using plugin::Hex;
 
-// Without one, xrt::bo::copy prints a warning and goes through the host.
-bool has_m2m(const xrt::device& device) {
+template <xrt::info::device feature>
+bool has_feature(const xrt::device& device) {
   try {
-    return device.get_info<xrt::info::device::m2m>();
+    return device.get_info<feature>();
   } catch (const std::exception&) {
     return false;
   }
@@ -36,13 +36,21 @@ Card::Card(std::uint32_t index)
     : device_(open_card(index)),
       description_(describe(device_)),
       is_noop_(xrt_backend::is_noop(device_)),
-      has_copy_engine_(has_m2m(device_)) {}
+      is_embedded_(xrt_backend::is_embedded(device_)),
+      // Without one, xrt::bo::copy prints a warning and goes through the host.
+      has_copy_engine_(has_feature<xrt::info::device::m2m>(device_)),
+      lacks_dma_(has_feature<xrt::info::device::nodma>(device_)) {}
 
-Object& Card::add(const xrt::bo& object, bool may_be_nested) {
-  const auto added = std::make_shared<Object>(object, may_be_nested);
+Object& Card::add(xrt::bo object, Origin origin) {
+  const std::shared_ptr<Object> added(
+      new Object(std::move(object), origin, is_embedded_), [this](Object* ended) {
+        std::shared_ptr<xrt::bo_impl> handle = ended->native().get_handle();
+        delete ended;
+        dma_bufs_.drop(std::move(handle));
+      });
   const std::lock_guard lock(mutex_);
   if (added->host() == nullptr && has_copy_engine_) {
-    added->use_bounce(share_bounce(bank_of(object)));
+    added->use_bounce(share_bounce(bank_of(added->native())));
   }
   objects_.emplace(added->address(), added);
   return *added;
@@ -52,7 +60,8 @@ std::shared_ptr<Bounce> Card::share_bounce(std::uint32_t bank) {
   std::shared_ptr<Bounce> bounce = bounce_.lock();
   if (bounce == nullptr) {
     bounce = std::make_shared<Bounce>();
-    bounce->object = xrt::bo(device_, Bounce::size, xrt::bo::flags::normal, bank);
+    bounce->object = xrt::bo(device_, Bounce::size,
+                             lacks_dma_ ? xrt::bo::flags::host_only : xrt::bo::flags::normal, bank);
     bounce_ = bounce;
   }
   return bounce;

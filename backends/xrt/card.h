@@ -8,6 +8,7 @@
 #include <string>
 
 #include "backends/posix/fork_safe_mutex.h"
+#include "backends/posix/inode_table.h"
 #include "backends/xrt/object.h"
 
 namespace tbuf::xrt_backend {
@@ -23,10 +24,17 @@ class Card {
   xrt::device& native() { return device_; }
   const std::string& description() const { return description_; }
   bool is_noop() const { return is_noop_; }
+  bool is_embedded() const { return is_embedded_; }
   bool has_copy_engine() const { return has_copy_engine_; }
+  /// On a "NoDMA" platform only the copy engine moves bytes between the host and the card.
+  bool lacks_dma() const { return lacks_dma_; }
+
+  /// The one xrt::bo of each dma-buf that was imported or exported. The kernel gives every import
+  /// the same GEM handle and does not count them, so a second xrt::bo would close the first's.
+  posix::InodeTable<xrt::bo_impl>& dma_bufs() { return dma_bufs_; }
 
   /// Holds the object until it is removed.
-  Object& add(const xrt::bo& object, bool may_be_nested);
+  Object& add(xrt::bo object, Origin origin);
   void remove(const Object& object);
 
   /// Gives a mirrored object a bounce object too. Returns null if the card has no copy engine, or
@@ -42,7 +50,10 @@ class Card {
   xrt::device device_;
   std::string description_;
   bool is_noop_;
+  bool is_embedded_;
   bool has_copy_engine_;
+  bool lacks_dma_;
+  posix::InodeTable<xrt::bo_impl> dma_bufs_;
 
   mutable posix::ForkSafeMutex mutex_;
   std::multimap<std::uint64_t, std::shared_ptr<Object>> objects_;  ///< By address.

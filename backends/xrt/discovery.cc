@@ -1,9 +1,11 @@
 #include "backends/xrt/discovery.h"
 
 #include <experimental/xrt_system.h>
+#include <xrt/xrt_bo.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 
 #include "backends/xrt/runtime.h"
 
@@ -64,6 +66,17 @@ std::uint32_t find_by_pci_address(std::string_view selector, std::uint32_t count
   fail(ErrorCode::unavailable, "no card has the PCI address ", wanted, "; name one of ", seen);
 }
 
+/// XRT also lists a Ryzen AI NPU, which has no banks, and a card that no xclbin has given any.
+std::string why_it_cannot_allocate(const xrt::device& card) {
+  try {
+    const xrt::bo probe(card, 4096, xrt::bo::flags::normal, 0);
+    return {};
+  } catch (const std::exception&) {
+    return "it cannot allocate in bank 0; open an FPGA with xclbin=FILE or bank=N. An NPU is not "
+           "supported";
+  }
+}
+
 }  // namespace
 
 void list_cards(const plugin::DeviceList& list) {
@@ -76,7 +89,8 @@ void list_cards(const plugin::DeviceList& list) {
   }
   for (std::uint32_t index = 0; index < count; ++index) {
     try {
-      list.add(concat(index), describe(open_card(index)));
+      const xrt::device card = open_card(index);
+      list.add(concat(index), describe(card), why_it_cannot_allocate(card));
     } catch (const Error& failure) {
       list.add(concat(index), "XRT card", failure.what());
     }
@@ -107,8 +121,16 @@ xrt::device open_card(std::uint32_t index) {
 
 std::string describe(const xrt::device& card) {
   if (is_noop(card)) return "XRT's noop mode";
-  const std::string address = ask<xrt::info::device::bdf>(card);
+  const std::string address = is_embedded(card) ? "" : ask<xrt::info::device::bdf>(card);
   return concat(ask<xrt::info::device::name>(card), address.empty() ? "" : " at ", address);
+}
+
+// XRT's library for them answers with zeros (edge/user/device_linux.cpp), which on a PCI bus is
+// the address of the host bridge. An emulated PCIe card has no true address either.
+bool is_embedded(const xrt::device& card) {
+  if (emulation_mode().ends_with("_emu"))
+    return std::filesystem::exists("/sys/bus/platform/drivers/zocl-drm");
+  return ask<xrt::info::device::bdf>(card) == "0000:00:00.0";
 }
 
 bool is_noop(const xrt::device& card) {

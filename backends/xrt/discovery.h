@@ -19,6 +19,9 @@ xrt::device open_card(std::uint32_t index);
 
 std::string describe(const xrt::device& card);
 
+/// True on Zynq and Versal, where the host and the fabric share one memory.
+bool is_embedded(const xrt::device& card);
+
 /// True if XRT only pretends: syncs and kernels do nothing, and all objects share one address.
 bool is_noop(const xrt::device& card);
 

@@ -31,27 +31,37 @@ struct Bounce {
   xrt::bo object;
 };
 
+enum class Origin {
+  allocated,
+  pinned,    ///< It is over a caller's host pointer.
+  imported,  ///< It is a dma-buf.
+  adopted,   ///< It is a caller's xrt::bo, and so may be a sub-buffer.
+};
+
 /// Thread-safe. Offsets count from the start of the xrt::bo: sub-buffers are never made, since XRT
 /// gives nested ones the wrong address and device-only memory none.
 class Object {
  public:
-  /// `may_be_nested` says that it could be a caller's sub-buffer.
-  Object(xrt::bo object, bool may_be_nested);
+  Object(xrt::bo object, Origin origin, bool is_embedded);
 
   xrt::bo& native() { return object_; }
   std::uint64_t address() const { return address_; }
   std::uint64_t size() const { return size_; }
+  bool is_allocation() const { return origin_ == Origin::allocated; }
   /// Null for device-only memory.
   std::byte* host() const { return host_; }
   /// TBUF_MEMORY_* flags of the mapping.
   std::uint32_t flags() const { return flags_; }
+  /// Whether the process frees its pages, where the driver would keep its own for a dma-buf.
+  bool has_process_pages() const { return has_process_pages_; }
 
   /// Whether the copy engine, if the card has one, can be trusted with it from this offset on.
   bool suits_copy_engine(std::uint64_t offset) const;
   void use_bounce(std::shared_ptr<Bounce> bounce) { bounce_ = std::move(bounce); }
   Bounce* bounce() const { return bounce_.get(); }
 
-  /// It never overwrites a gap, on either side.
+  /// It overwrites no gap but padding. Send a mirror's padding only after a fetch or
+  /// `prepare_write` has made it the card's.
   void sync(const Rows& rows, tbuf_direction direction);
   /// Keeps a later flush of these rows from harming their neighbours.
   void prepare_write(const Rows& rows);
@@ -67,6 +77,7 @@ class Object {
   void gather(Bounce& bounce, const Rows& rows, std::byte* to, const std::uint64_t* host_strides);
 
  private:
+  void scatter(const Rows& rows, const std::byte* from, const std::uint64_t* host_strides);
   void read_unmapped(std::uint64_t offset, std::uint64_t size, std::byte* to);
   void write_unmapped(std::uint64_t offset, std::uint64_t size, const std::byte* from);
   bool bounces(std::uint64_t end) const;
@@ -76,10 +87,15 @@ class Object {
   std::uint64_t address_;
   std::uint64_t size_;
   std::byte* host_;
+  bool has_cache_to_maintain_;
   std::uint32_t flags_;
-  bool may_be_nested_;
+  bool has_process_pages_;
+  Origin origin_;
   std::shared_ptr<Bounce> bounce_;
 };
+
+void sync_object(xrt::bo& object, std::uint64_t offset, std::uint64_t size,
+                 tbuf_direction direction);
 
 /// Copies whole blocks with the card's engine.
 void copy_blocks(xrt::bo& to, std::uint64_t to_offset, const xrt::bo& from,

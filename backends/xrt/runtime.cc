@@ -4,8 +4,8 @@
 #include <cerrno>
 #include <cstdlib>
 #include <mutex>
+#include <set>
 #include <system_error>
-#include <vector>
 
 namespace tbuf::xrt_backend {
 namespace {
@@ -22,7 +22,7 @@ void rethrow(ErrorCode code, const std::string& action, const std::string& remed
     throw;
   } catch (const Error&) {
     throw;
-  } catch (const std::bad_alloc&) {  // What XRT throws whenever the driver refuses an object.
+  } catch (const std::bad_alloc&) {
     fail(ErrorCode::out_of_memory, action, ": the driver gave no memory; ", remedy);
   } catch (const std::system_error& failure) {
     const int number = std::abs(failure.code().value());
@@ -37,16 +37,30 @@ void rethrow(ErrorCode code, const std::string& action, const std::string& remed
   }
 }
 
+void rethrow_as_shortage(const std::string& action, const std::string& remedy) {
+  try {
+    throw;
+  } catch (const std::system_error& failure) {
+    if (std::abs(failure.code().value()) == ENODEV) rethrow(ErrorCode::device, action, remedy);
+    fail(ErrorCode::out_of_memory, action, ": the driver gave no memory; ", remedy);
+  } catch (...) {
+    rethrow(ErrorCode::device, action, remedy);
+  }
+}
+
 void watch_for_exit() {
   [[maybe_unused]] static const int registered = std::atexit([] { is_exiting = true; });
 }
 
 void release(std::shared_ptr<void> holder) {
-  if (!is_exiting) return;
+  if (is_exiting) keep_for_ever(std::move(holder));
+}
+
+void keep_for_ever(std::shared_ptr<void> holder) {
   static std::mutex mutex;
-  static auto& kept = *new std::vector<std::shared_ptr<void>>;
+  static auto& kept = *new std::set<std::shared_ptr<void>>;
   const std::lock_guard lock(mutex);
-  kept.push_back(std::move(holder));
+  kept.insert(std::move(holder));
 }
 
 }  // namespace tbuf::xrt_backend

@@ -4,7 +4,6 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
-#include <mutex>
 
 #include "backends/xrt/runtime.h"
 
@@ -34,16 +33,6 @@ bool holds_its_sections(const std::vector<char>& bytes) {
   return true;
 }
 
-// The card's own UUID does not tell: another process may have programmed it, and kernels need
-// the metadata that loading leaves in this handle.
-bool has_loaded(const xrt::device& card, const xrt::xclbin& xclbin) {
-  try {
-    return card.get_xclbin_section<const char*>(EMBEDDED_METADATA, xclbin.get_uuid()) != nullptr;
-  } catch (const std::exception&) {
-    return false;
-  }
-}
-
 }  // namespace
 
 xrt::xclbin parse_xclbin(const std::vector<char>& bytes, const std::string& name) {
@@ -71,20 +60,6 @@ xrt::xclbin read_xclbin(const std::string& path) {
          link_remedy);
   }
   return parse_xclbin(bytes, concat("'", path, "'"));
-}
-
-void load_xclbin(xrt::device& card, const xrt::xclbin& xclbin) {
-  static std::mutex mutex;
-  const std::lock_guard lock(mutex);
-  if (has_loaded(card, xclbin)) return;
-  try {
-    card.load_xclbin(xclbin);
-  } catch (...) {
-    rethrow(ErrorCode::unavailable,
-            concat("the card refused xclbin ", xclbin.get_uuid().to_string()),
-            "it must be built for the card's platform, and no process may still hold buffers or "
-            "kernels of another xclbin there");
-  }
 }
 
 Bank::Bank(const xrt::xclbin::mem& memory)

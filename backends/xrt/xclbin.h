@@ -1,4 +1,4 @@
-// Reading an xclbin, putting it on a card, and naming its memory banks.
+// Reading an xclbin, and naming its memory banks.
 #pragma once
 
 #include <xrt/xrt_bo.h>
@@ -14,9 +14,6 @@ namespace tbuf::xrt_backend {
 xrt::xclbin parse_xclbin(const std::vector<char>& bytes, const std::string& name);
 xrt::xclbin read_xclbin(const std::string& path);
 
-/// Programs the card, unless this handle already has.
-void load_xclbin(xrt::device& card, const xrt::xclbin& xclbin);
-
 struct Bank {
   std::uint32_t index;
   std::string tag;  ///< "DDR[1]", "HBM[3]"
@@ -27,6 +24,10 @@ struct Bank {
   explicit Bank(const xrt::xclbin::mem& memory);
 
   bool contains(std::uint64_t address) const { return address - base < size; }
+  /// On Zynq each port of the fabric into the one memory is listed as a bank.
+  bool is_same_memory(const Bank& other) const {
+    return index == other.index || (size != 0 && base == other.base && size == other.size);
+  }
 };
 
 /// Those that can hold buffers, by index.

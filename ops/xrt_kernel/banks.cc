@@ -32,11 +32,11 @@ std::optional<std::uint32_t> find_bank(const Kernel& kernel, const tbuf_location
   return std::nullopt;
 }
 
+// On Zynq, banks are ports into one memory, so an address can lie in several.
 bool reaches(const Kernel& kernel, const std::vector<Bank>& wired, const tbuf_location& location) {
   const std::optional<std::uint32_t> home = find_bank(kernel, location);
-  // On Zynq, banks are ports into one memory, so a bare address can lie in several.
   return !home || std::ranges::any_of(wired, [&](const Bank& bank) {
-    return location.native != 0 ? bank.index == *home : bank.contains(location.address);
+    return bank.index == *home || bank.contains(location.address);
   });
 }
 
@@ -73,7 +73,9 @@ std::vector<std::string> place_buffers(const Kernel& kernel, std::string_view ru
            (named.empty() && bank.index == 0 && option(runner_uri, "xclbin").empty());
   };
   const auto has_named = [&](const std::vector<Bank>& wired) {
-    return std::ranges::any_of(wired, is_named);
+    const auto own = std::ranges::find_if(kernel.banks, is_named);
+    return own != kernel.banks.end() &&
+           std::ranges::any_of(wired, [&](const Bank& bank) { return bank.is_same_memory(*own); });
   };
   const ComputeUnit& unit = *std::ranges::max_element(kernel.units, {}, [&](const auto& each) {
     return std::ranges::count_if(each.wiring, has_named);
@@ -83,8 +85,10 @@ std::vector<std::string> place_buffers(const Kernel& kernel, std::string_view ru
   for (const std::vector<Bank>& wired : unit.wiring) {
     std::string& uri = uris.emplace_back();
     if (wired.empty() || has_named(wired)) continue;
-    // Where a port spans several HBM banks, the last entry is the group of them all.
-    const Bank& bank = wired.back();
+    // Where a port spans several HBM banks, the last entry is the group of them all. Banks that are
+    // one memory go by the first's index, so that all steps agree on it.
+    const Bank& bank = *std::ranges::find_if(
+        kernel.banks, [&](const Bank& each) { return each.is_same_memory(wired.back()); });
     uri = concat(runner_uri.substr(0, runner_uri.find('?')), "?bank=", bank.index);
     if (bank.is_host_memory) uri += "&host_only=1";
     for (const std::string_view key : {"cacheable", "pool"}) {
@@ -95,14 +99,21 @@ std::vector<std::string> place_buffers(const Kernel& kernel, std::string_view ru
   return uris;
 }
 
-std::string select_units(const Kernel& kernel, std::span<const Buffer> buffers) {
+Units select_units(const Kernel& kernel, std::span<const Buffer> buffers) {
   std::string names;
+  std::vector<bool> take_object(buffers.size(), true);
   for (const ComputeUnit& unit : kernel.units) {
     if (count_reached(kernel, unit, buffers) != buffers.size()) continue;
     names += concat(names.empty() ? "" : ",", unit.name);
+    for (std::size_t i = 0; i < buffers.size(); ++i) {
+      const tbuf_location& location = buffers[i].location;
+      take_object[i] =
+          take_object[i] && location.native != 0 &&
+          std::ranges::count(unit.wiring[i], *find_bank(kernel, location), &Bank::index) != 0;
+    }
   }
   if (names.empty()) refuse(kernel, buffers);
-  return concat(kernel.name, ":{", names, "}");
+  return {concat(kernel.name, ":{", names, "}"), std::move(take_object)};
 }
 
 }  // namespace tbuf::xrt_kernel

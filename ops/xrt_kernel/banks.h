@@ -18,8 +18,14 @@ struct Buffer {
   tbuf_location location;
 };
 
-/// The compute units that reach all these buffers, as XRT selects them: "name:{unit,unit}". Throws
-/// if there is none, where XRT itself would run on a hidden copy.
-std::string select_units(const Kernel& kernel, std::span<const Buffer> buffers);
+struct Units {
+  std::string names;  ///< As XRT selects them: "name:{unit,unit}".
+  /// For each buffer, whether it has an xrt::bo whose bank each unit lists. XRT would run on a
+  /// hidden copy of any other.
+  std::vector<bool> take_object;
+};
+
+/// The compute units that reach all these buffers. Throws if there is none.
+Units select_units(const Kernel& kernel, std::span<const Buffer> buffers);
 
 }  // namespace tbuf::xrt_kernel

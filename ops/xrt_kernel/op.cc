@@ -3,7 +3,9 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 
+#include "backends/xrt/program.h"
 #include "backends/xrt/runtime.h"
 #include "ops/xrt_kernel/banks.h"
 #include "ops/xrt_kernel/kernel.h"
@@ -16,10 +18,28 @@ using plugin::fail;
 
 /// One start of the kernel, checked and ready.
 struct Launch {
-  std::string units;
+  Units units;
   std::vector<Buffer> buffers;
   std::vector<std::vector<std::byte>> scalars;
 };
+
+const xrt::bo& object_at(const tbuf_location& location) {
+  return *reinterpret_cast<const xrt::bo*>(location.native);
+}
+
+/// An xrt::bo that begins at the location, if XRT can make one. It has no sub-buffer of device-only
+/// memory, and gives one of a sub-buffer the wrong address.
+std::optional<xrt::bo> object_from(const tbuf_location& location) {
+  const xrt::bo& whole = object_at(location);
+  if (location.offset == 0) return whole;
+  if (whole.get_flags() == xrt::bo::flags::device_only) return std::nullopt;
+  try {
+    xrt::bo part(whole, whole.size() - location.offset, location.offset);
+    if (part.address() == location.address) return part;
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): an import may have no mapping.
+  }
+  return std::nullopt;
+}
 
 class KernelOp {
  public:
@@ -33,9 +53,8 @@ class KernelOp {
   KernelOp(std::shared_ptr<const Kernel> kernel, const tbuf_context& context)
       : kernel_(std::move(kernel)),
         placements_(place_buffers(*kernel_, context.device_uri)),
-        session_(std::make_shared<Session>()) {
-    session_->card = *reinterpret_cast<const xrt::device*>(context.native_device);
-    xrt_backend::load_xclbin(session_->card, kernel_->xclbin);
+        session_(std::make_shared<Session>(Session{
+            {*reinterpret_cast<const xrt::device*>(context.native_device), kernel_->xclbin}})) {
     xrt_backend::watch_for_exit();
   }
 
@@ -76,7 +95,7 @@ class KernelOp {
 
  private:
   struct Session {
-    xrt::device card;
+    xrt_backend::Program program;
     std::map<std::string, xrt::run> runs;  ///< By the compute units that they may use.
   };
 
@@ -110,7 +129,7 @@ class KernelOp {
   xrt::run& run_on(const std::string& units) {
     xrt::run& run = session_->runs[units];
     try {
-      if (!run) run = xrt::run(xrt::kernel(session_->card, kernel_->xclbin.get_uuid(), units));
+      if (!run) run = xrt::run(session_->program.open_kernel(units));
     } catch (...) {
       xrt_backend::rethrow(ErrorCode::unavailable, concat("XRT cannot open ", units),
                            "no other process may hold it exclusively, or load another xclbin");
@@ -118,31 +137,53 @@ class KernelOp {
     return run;
   }
 
-  // Buffers go as addresses: XRT has no sub-buffer of device-only memory, or of a sub-buffer.
+  static void keep_memory(const Launch& launch) {
+    for (const Buffer& buffer : launch.buffers) {
+      if (buffer.location.native == 0) continue;
+      xrt_backend::keep_for_ever(object_at(buffer.location).get_handle());
+    }
+  }
+
   void run(const Launch& launch) {
-    xrt::run& run = run_on(launch.units);
+    const std::string& units = launch.units.names;
+    xrt::run& run = run_on(units);
     ert_cmd_state state = ERT_CMD_STATE_NEW;
+    std::vector<xrt::bo> objects;  // They must outlive the run.
+    bool may_be_running = false;
     try {
       for (std::size_t i = 0; i < launch.buffers.size(); ++i) {
-        run.set_arg(kernel_->buffer_indices[i], launch.buffers[i].location.address);
+        const tbuf_location& location = launch.buffers[i].location;
+        if (const auto object =
+                launch.units.take_object[i] ? object_from(location) : std::nullopt) {
+          run.set_arg(kernel_->buffer_indices[i], objects.emplace_back(*object));
+        } else {
+          run.set_arg(kernel_->buffer_indices[i], location.address);
+        }
       }
       for (std::size_t i = 0; i < launch.scalars.size(); ++i) {
         const void* value = launch.scalars[i].data();
         run.set_arg(kernel_->scalars[i].index(), value, launch.scalars[i].size());
       }
       run.start();
+      may_be_running = true;
       state = run.wait(kernel_->timeout);
-      if (state == ERT_CMD_STATE_TIMEOUT) run.abort();
+      // The driver stops only a kernel that has a software reset, and reports a timeout whether it
+      // did or not (cu_hls_abort). It reports an abort for a run that had not begun.
+      may_be_running = state == ERT_CMD_STATE_TIMEOUT && run.abort() == ERT_CMD_STATE_TIMEOUT;
     } catch (...) {
-      xrt_backend::rethrow(ErrorCode::device, concat("XRT could not run ", launch.units),
+      if (may_be_running) keep_memory(launch);
+      xrt_backend::rethrow(ErrorCode::device, concat("XRT could not run ", units),
                            xrt_backend::driver_log_remedy);
     }
+    if (may_be_running) keep_memory(launch);
     if (state == ERT_CMD_STATE_TIMEOUT) {
-      fail(ErrorCode::device, launch.units, " did not finish in ", kernel_->timeout.count(),
-           " ms; raise timeout_ms, or reset the card with `xrt-smi reset` if the kernel hangs");
+      fail(ErrorCode::device, units, " did not finish in ", kernel_->timeout.count(), " ms",
+           may_be_running ? ", and may go on writing its buffers, whose memory is kept from now on"
+                          : "",
+           "; raise timeout_ms, or reset the card with `xrt-smi reset` if the kernel hangs");
     }
     if (state != ERT_CMD_STATE_COMPLETED) {
-      fail(ErrorCode::device, launch.units, " failed, in ert_cmd_state ", static_cast<int>(state),
+      fail(ErrorCode::device, units, " failed, in ert_cmd_state ", static_cast<int>(state),
            "; check its addresses and sizes: ", xrt_backend::driver_log_remedy);
     }
   }

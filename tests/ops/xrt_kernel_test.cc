@@ -208,6 +208,50 @@ TEST(XrtKernel, ReportsAFailedRunAndGoesOn) {
   EXPECT_EQ(fetch(*runner->get_outputs()[0]), Bytes(4, 2));
 }
 
+TEST(XrtKernel, KeepsTheMemoryOfAKernelThatTimedOut) {
+  for (const char* uri : {"xrt:0?bank=1", "xrt:0?bank=1&pool=1M"}) {
+    const Device device = Device::open(uri);
+    {
+      const auto runner = runner_of(shift().set("timeout_ms", 1), {bytes_desc(64)}, uri);
+      runner->get_inputs()[0]->fill_bytes(1);
+      xrt_layer::fail_next_run(ERT_CMD_STATE_TIMEOUT);
+      EXPECT_REFUSED(runner->run(runner->get_inputs(), runner->get_outputs()), device, "is kept");
+    }
+    const std::array later{filled(Bytes(64, 7), device), filled(Bytes(64, 7), device)};
+    xrt_layer::finish_hung_run();
+    for (const auto& buffer : later) EXPECT_EQ(fetch(*buffer), Bytes(64, 7)) << uri;
+  }
+}
+
+TEST(XrtKernel, PassesBuffersAsObjectsWhereXrtHasOne) {
+  const auto runner = runner_of(shift(), {bytes_desc(4)});
+  const auto in = filled(pattern(100), runner->get_device());
+  const auto hidden = filled(Bytes(100), runner->get_device(), MemoryKind::device);
+  for (const auto& [offset, objects] : {std::pair{0, 2U}, {10, 1U}}) {
+    const std::uint64_t before = counters().object_arguments;
+    const auto out = hidden->view(bytes_desc(4), offset);
+    runner->run({in->view(bytes_desc(4), offset).get()}, {out.get()});
+    EXPECT_EQ(counters().object_arguments - before, objects);
+    EXPECT_EQ(fetch(*out), pattern(4, offset + 1));
+  }
+}
+
+TEST(XrtKernel, TakesThePortsOfAZynqForOneBank) {
+  const xrt_layer::Machine machine({xrt_layer::Board::zynq}, xrt_layer::Release::v2_16);
+  const Fields fields =
+      shift().set("xclbin", write_file("zynq.xclbin", xrt_layer::make_xclbin(1, true)));
+  const Op first("xrt_kernel", Fields(fields).set("kernel", "shift:{shift_1}"));
+  const Op second("xrt_kernel", Fields(fields).set("kernel", "shift:{shift_2}"));
+  for (const char* uri : {"xrt:0", "xrt:0?bank=1&cacheable=1", "xrt:0?bank=2"}) {
+    const auto runner = Runner::create(
+        {.inputs = {bytes_desc(9)}, .steps = {{first, {"bytes"}, {"a"}}, {second, {"a"}, {"b"}}}},
+        Device::open(uri));
+    runner->run({filled(pattern(9), runner->get_device()).get()}, runner->get_outputs());
+    EXPECT_EQ(fetch(*runner->get_outputs()[0]), pattern(9, 2));
+    EXPECT_EQ(runner->statistics().bytes_staged, 0U) << uri;
+  }
+}
+
 TEST(XrtKernel, RefusesFieldsThatDoNotFitTheKernel) {
   const auto make = [](const Fields& fields) { runner_of(fields, {bytes_desc(4)}); };
   EXPECT_REFUSED(make(shift().set("kernel", "shiftt")), invalid_argument, "axpy, shift, tally");

@@ -23,7 +23,7 @@ cc_library(
 def _find_headers(ctx, roots):
     for root in roots:
         for folder in [root + "/include/xrt", root + "/include"]:
-            if ctx.path(folder + "/xrt/xrt_device.h").exists and ctx.path(folder + "/xrt.h").exists:
+            if ctx.path(folder + "/xrt/xrt_device.h").exists:
                 return root, folder
     return None, None
 
@@ -33,7 +33,11 @@ def _xrt_impl(ctx):
     linkopts = ["-lxrt_coreutil", "-luuid"]
     has_noop = False
     if root:
-        ctx.symlink(headers, "include")
+        if ctx.path(headers + "/xrt.h").exists:
+            ctx.symlink(headers, "include")
+        else:
+            # Newer releases keep every header under xrt/, beside those of other packages.
+            ctx.symlink(headers + "/xrt", "include/xrt")
         if root != "/usr":
             linkopts = ["-L%s/lib" % root, "-Wl,-rpath,%s/lib" % root] + linkopts
         noop = ["find", root + "/lib", "-maxdepth", "2", "-name", "libxrt_noop.so.2.13.*"]

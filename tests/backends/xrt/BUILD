@@ -15,7 +15,10 @@ tbuf_library(
 
 tbuf_test(
     name = "layer_test",
-    srcs = ["layer_test.cc"],
+    srcs = [
+        "boards_test.cc",
+        "layer_test.cc",
+    ],
     plugins = ["//backends/xrt:libtbuf_backend_xrt.so"],
     deps = [
         ":fixture",

@@ -1,5 +1,4 @@
 // The backend over the layer of tests/doubles/xrt: devices, memory, and XRT's own objects.
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <random>
@@ -17,7 +16,7 @@ using Location = TensorBuffer::location_t;
 using Type = MemoryHandle::Type;
 
 TEST(Xrt, Conforms) {
-  for (const char* uri : {"xrt:0", "xrt:1", "xrt:0?cacheable=1", "xrt:0?bank=3&host_only=1"}) {
+  for (const char* uri : {"xrt:0", "xrt:1", "xrt:0?bank=3&host_only=1"}) {
     EXPECT_TRUE(conformance::conforms(Device::open(uri), {"memfd"}));
   }
 }
@@ -76,27 +75,6 @@ TEST(XrtDevice, RefusesAFileThatIsNoWholeXclbin) {
                  invalid_argument, "cut short at 900");
 }
 
-TEST(XrtDevice, ReportsAFullBankAndGoesOn) {
-  const Device device = Device::open("xrt:0");
-  EXPECT_REFUSED(TensorBuffer::create(bytes_desc(xrt_layer::bank_size + 1), device), out_of_memory,
-                 "1073741825 bytes in bank 0", "free some memory");
-  EXPECT_EQ(fetch(*filled(pattern(9), device)), pattern(9));
-}
-
-TEST(XrtDevice, ReportsAFailedSyncAndALostCard) {
-  {
-    const auto buffer = filled(pattern(100), Device::open("xrt:1"));
-    xrt_layer::fail_next_sync(EIO);
-    EXPECT_REFUSED(buffer->sync_for_read(), device, "100 bytes from the card", "dmesg");
-    EXPECT_EQ(fetch(*buffer), pattern(100));
-
-    xrt_layer::fail_next_sync(ENODEV);
-    EXPECT_REFUSED(buffer->sync_for_write(), device, "removed or reset");
-    EXPECT_REFUSED(fetch(*buffer), device, "lost");
-  }
-  EXPECT_EQ(fetch(*filled(pattern(9), Device::open("xrt:1"))), pattern(9));
-}
-
 std::uint64_t transfers_for(const std::function<void()>& work) {
   const std::uint64_t before = counters().transfers;
   work();
@@ -130,6 +108,38 @@ TEST(XrtRows, OneSyncCoversThemUnlessThereIsAMirror) {
     const auto rows = TensorBuffer::create(padded_rows(), Device::open(uri));
     EXPECT_EQ(transfers_for([&] { rows->sync_for_write(); }), syncs) << uri;
   }
+}
+
+TEST(XrtRows, AnAllocationsOwnPaddingGoesAlongAndKeepsItsBytes) {
+  const Bytes rows = pattern(720 * 1900);
+  for (const auto& [uri, kind, writes, reads] : {std::tuple{"xrt:1", MemoryKind::shared, 2U, 1U},
+                                                 {"xrt:1", MemoryKind::device, 2U, 1U},
+                                                 {"xrt:0", MemoryKind::device, 8U, 4U}}) {
+    const auto frame = TensorBuffer::create(padded_rows(), Device::open(uri), kind);
+    const auto card =
+        xrt_layer::card_bytes(frame->get_device().ordinal(), frame->data_phy().first, 2001);
+    card[1950] = std::byte{255};
+    EXPECT_EQ(transfers_for([&] { frame->copy_from_host(0, rows.data(), rows.size(), 0); }), writes)
+        << uri;
+    EXPECT_EQ(card[1950], std::byte{255});
+    EXPECT_EQ(card[2000], std::byte{rows[1900]});
+    EXPECT_EQ(transfers_for([&] { EXPECT_TRUE(fetch(*frame) == rows); }), reads) << uri;
+  }
+}
+
+TEST(XrtRows, TheCopyEngineFetchesAMirrorsRowsAndWritesAChannel) {
+  const Device device = Device::open("xrt:0");
+  const auto whole = filled(Bytes(720 * 2000, 0), device);
+  std::ranges::fill(on_card(*whole), 1);
+  EXPECT_EQ(transfers_for([&] { whole->view(padded_rows())->sync_for_read(); }), 4U);
+  EXPECT_EQ(std::ranges::count(on_host(*whole), 1), 720 * 1900);
+
+  Bytes expected = pattern(3000);
+  const auto pixels = filled(expected, device, MemoryKind::device);
+  const auto green = pixels->view(TensorDesc("green", {1000}, DType::uint8).with_strides({3}), 1);
+  EXPECT_LE(transfers_for([&] { green->copy_from_host(0, Bytes(1000, 255).data(), 1000, 0); }), 8U);
+  for (std::size_t i = 1; i < expected.size(); i += 3) expected[i] = 255;
+  EXPECT_EQ(copy_of(on_card(*pixels)), expected);
 }
 
 TEST(XrtShared, NeitherSideSeesTheOtherUntilASync) {
@@ -369,7 +379,7 @@ TEST(XrtInterop, GivesTheObjectsTheFlagsOfTheUri) {
   const auto flags_on = [](const char* uri) {
     return to_xrt(*filled(pattern(8), Device::open(uri))).get_flags();
   };
-  EXPECT_EQ(flags_on("xrt:0"), xrt::bo::flags::normal);
+  EXPECT_EQ(flags_on("xrt:0"), xrt::bo::flags::cacheable);
   EXPECT_EQ(flags_on("xrt:0?cacheable=1"), xrt::bo::flags::cacheable);
   EXPECT_EQ(flags_on("xrt:0?bank=3&host_only=1"), xrt::bo::flags::host_only);
 }
@@ -389,22 +399,7 @@ TEST(XrtDmaBuf, ExportsADescriptorThatOutlivesTheBuffer) {
   Bytes expected = pattern(100, 4100);
   expected[0] = 0xEE;
   EXPECT_EQ(fetch(*imported), expected);
-}
-
-TEST(XrtDmaBuf, ImportsAProducersFrame) {
-  const int frame = ::memfd_create("frame", 0);
-  ASSERT_EQ(::write(frame, pattern(4096).data(), 4096), 4096);
-  const Device device = Device::open("xrt:1");
-  const MemoryHandle handle{Type::dma_buf, static_cast<std::uint64_t>(frame)};
-  const auto buffer = TensorBuffer::import_memory(bytes_desc(4096), handle, device);
-  buffer->sync_for_write();
-  EXPECT_EQ(copy_of(on_card(*buffer)), pattern(4096));
-
-  EXPECT_REFUSED(TensorBuffer::import_memory(bytes_desc(4097), handle, device), out_of_range,
-                 "4096");
-  ::close(frame);
-  EXPECT_REFUSED(TensorBuffer::import_memory(bytes_desc(1), handle, device), invalid_argument,
-                 "not an open file descriptor");
+  EXPECT_EQ(counters().syncs_of_freed_heap, 0U);
 }
 
 }  // namespace

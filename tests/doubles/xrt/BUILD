@@ -19,9 +19,12 @@ tbuf_plugin(
 tbuf_library(
     name = "layer",
     srcs = [
-        "interpose.cc",
+        "cards.cc",
+        "kernels.cc",
         "memory.cc",
         "memory.h",
+        "objects.cc",
+        "state.h",
     ],
     linkopts = [
         "-ldl",

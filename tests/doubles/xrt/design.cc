@@ -21,6 +21,7 @@ constexpr std::uint64_t unit_base(std::size_t unit) { return 0x1800000 + unit * 
 struct Invocation {
   const std::uint32_t* registers;
   const std::vector<unsigned>& wiring;
+  bool on_zynq;
   const Memory& memory;
 
   template <class T>
@@ -33,7 +34,8 @@ struct Invocation {
   template <class T>
   T* buffer(std::size_t argument, std::size_t count) const {
     const auto address = scalar<std::uint64_t>(argument);
-    if (address - bank_base(wiring[argument]) >= bank_size) throw std::out_of_range("wrong bank");
+    if (address - bank_base(on_zynq ? 0 : wiring[argument]) >= bank_size)
+      throw std::out_of_range("wrong bank");
     return reinterpret_cast<T*>(memory(address, count * sizeof(T)));
   }
 };
@@ -110,15 +112,15 @@ std::string table(const std::vector<Entry>& entries) {
   return bytes;
 }
 
-std::string memory_section() {
+std::string memory_section(bool for_zynq) {
   std::vector<mem_data> entries;
   for (const BankDesign& bank : banks) {
     mem_data entry{};
     entry.m_type = MEM_DRAM;
     entry.m_used = bank.is_used ? 1 : 0;
     entry.m_size = bank_size / 1024;
-    entry.m_base_address = bank_base(entries.size());
-    std::ranges::copy(std::string_view(bank.tag), entry.m_tag);
+    entry.m_base_address = bank_base(for_zynq ? 0 : entries.size());
+    std::ranges::copy(for_zynq ? concat("HP", entries.size()) : bank.tag, entry.m_tag);
     entries.push_back(entry);
   }
   return table(entries);
@@ -135,7 +137,7 @@ std::string argument_xml(const Argument& argument, std::size_t index) {
 
 }  // namespace
 
-std::string make_xclbin() {
+std::string make_xclbin(std::uint8_t id, bool for_zynq) {
   std::vector<ip_data> units;
   std::vector<connection> connections;
   std::string xml = "<project name='tests'><platform><device><core>";
@@ -168,7 +170,7 @@ std::string make_xclbin() {
   xml += "</core></device></platform></project>";
 
   const std::vector<std::pair<axlf_section_kind, std::string>> sections{
-      {MEM_TOPOLOGY, memory_section()},
+      {MEM_TOPOLOGY, memory_section(for_zynq)},
       {IP_LAYOUT, table(units)},
       {CONNECTIVITY, table(connections)},
       {EMBEDDED_METADATA, xml}};
@@ -190,14 +192,16 @@ std::string make_xclbin() {
   top.m_header.m_length = file.size();
   top.m_header.m_versionMajor = 2;
   top.m_header.m_numSections = sections.size();
-  std::ranges::fill(top.m_header.uuid, 0x7B);
+  std::ranges::fill(top.m_header.uuid, id);
   std::memcpy(file.data(), &top, offsetof(axlf, m_sections));
   return file;
 }
 
-void run_compute_unit(unsigned index, const std::uint32_t* registers, const Memory& memory) {
+void run_compute_unit(unsigned index, const std::uint32_t* registers, bool on_zynq,
+                      const Memory& memory) {
   for (const Kernel& kernel : kernels()) {
-    if (index < kernel.units.size()) return kernel.body({registers, kernel.units[index], memory});
+    if (index < kernel.units.size())
+      return kernel.body({registers, kernel.units[index], on_zynq, memory});
     index -= kernel.units.size();
   }
   throw std::out_of_range("no such compute unit");

@@ -27,13 +27,15 @@ inline constexpr std::uint64_t bank_size = 1 << 30;
 
 constexpr std::uint64_t bank_base(unsigned bank) { return (bank + 1ULL) << 36; }
 
-/// Metadata only: it holds no bitstream.
-std::string make_xclbin();
+/// Metadata only: it holds no bitstream. Each byte of its UUID is `id`. For a Zynq, the banks are
+/// HP ports that all have the addresses of bank 0.
+std::string make_xclbin(std::uint8_t id = 0x7B, bool for_zynq = false);
 
 /// Gives the card's bytes at an address.
 using Memory = std::function<std::byte*(std::uint64_t address, std::size_t size)>;
 
 /// Does what a compute unit would with these registers. Throws if it reaches past its banks.
-void run_compute_unit(unsigned index, const std::uint32_t* registers, const Memory& memory);
+void run_compute_unit(unsigned index, const std::uint32_t* registers, bool on_zynq,
+                      const Memory& memory);
 
 }  // namespace tbuf::xrt_layer

@@ -4,6 +4,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cstring>
 #include <map>
 #include <system_error>
 
@@ -42,6 +44,11 @@ Result checked(Result result, Result failure) {
   return result;
 }
 
+/// Leaves equal bytes alone: threads may sync what others read, and DMA is no race.
+void move_bytes(std::byte* to, const std::byte* from, std::size_t size) {
+  if (std::memcmp(to, from, size) != 0) std::memcpy(to, from, size);
+}
+
 }  // namespace
 
 std::recursive_mutex& layer_mutex() {
@@ -60,6 +67,28 @@ Allocation::Allocation(unsigned card, unsigned bank, std::size_t size, std::byte
 }
 
 Allocation::~Allocation() { allocations_of(card).erase(address); }
+
+void Allocation::put_behind_cache(const std::byte* host) {
+  when_clean_.assign(host, host + size);
+  std::ranges::copy(when_clean_, bytes_);
+}
+
+void Allocation::sync(std::byte* host, std::size_t offset, std::size_t length, bool to_card) {
+  if (when_clean_.empty()) {
+    return to_card ? move_bytes(bytes_ + offset, host + offset, length)
+                   : move_bytes(host + offset, bytes_ + offset, length);
+  }
+  constexpr std::size_t line = 64;
+  for (std::size_t at = offset / line * line; at < offset + length; at += line) {
+    const std::size_t count = std::min(line, size - at);
+    const bool is_cut = at < offset || at + count > offset + length;
+    if ((to_card || is_cut) && std::memcmp(host + at, &when_clean_[at], count) != 0) {
+      std::memcpy(bytes_ + at, host + at, count);
+    }
+    if (!to_card) move_bytes(host + at, bytes_ + at, count);
+    std::memcpy(&when_clean_[at], host + at, count);
+  }
+}
 
 std::span<std::byte> card_bytes(unsigned card, std::uint64_t address, std::size_t size) {
   const std::lock_guard lock(layer_mutex());

@@ -28,7 +28,15 @@ class Allocation {
 
   std::byte* bytes() const { return bytes_; }
 
+  /// From now on a mapping is a cache of these bytes, which holds every line and evicts none. A
+  /// line is dirty once its bytes change. `host` is that mapping.
+  void put_behind_cache(const std::byte* host);
+  /// Moves bytes between the mapping that begins at `host` and the card, by DMA or as Linux
+  /// maintains an Arm cache.
+  void sync(std::byte* host, std::size_t offset, std::size_t length, bool to_card);
+
  private:
+  std::vector<std::byte> when_clean_;
   std::vector<std::byte> copy_;
   std::byte* bytes_;
 };
