@@ -53,7 +53,7 @@ void Block::write(const Rows& to, const void* from, const std::uint64_t* host_st
       uncached::write(data() + offset, row, to.row_size());
     }
   });
-  flush(to);
+  finish_write(to);
 }
 
 void Block::fill(const Rows& to, std::uint8_t value) {
@@ -65,7 +65,7 @@ void Block::fill(const Rows& to, std::uint8_t value) {
       uncached::fill(data() + offset, value, size);
     }
   });
-  flush(to);
+  finish_write(to);
 }
 
 }  // namespace tbuf::phys

@@ -49,10 +49,13 @@ class Block {
   virtual void flush(const Rows& rows);
   /// Lets the host see what the device wrote, and keeps what the host wrote in other granules.
   virtual void invalidate(const Rows& rows);
-  /// The same for rows that the host will then write and flush.
+
+  // One of the next two comes before the host writes the rows, and the third comes once after it.
+
   virtual void prepare_modify(const Rows& rows) { invalidate(rows); }
-  /// Comes before a write whose flush must not put stale neighbours back in memory.
+  /// Keeps the flush from putting stale neighbours back in memory.
   virtual void prepare_write(const Rows& rows);
+  virtual void finish_write(const Rows& rows) { flush(rows); }
 
   /// Fills the handle's `value` and `offset`.
   virtual void export_as(tbuf_handle& handle, Range range) = 0;

@@ -5,8 +5,9 @@
 #include <unistd.h>
 
 #include <mutex>
-#include <vector>
+#include <utility>
 
+#include "backends/posix/fork_safe_mutex.h"
 #include "backends/posix/inode_table.h"
 
 namespace tbuf::phys {
@@ -24,15 +25,9 @@ int sync_ioctl(const Descriptor& buffer, std::uint64_t flags) {
 /// The kernel wants host access bracketed by a START and an END with the same flags, and syncs the
 /// whole buffer at each. Callers sync in any order, so all imports of a dma-buf share one bracket.
 struct Bracket {
-  /// Bytes that the host has begun to write through a block, and has not yet flushed.
-  struct Write {
-    const Block* block;
-    Range range;
-  };
-
-  std::mutex mutex;
+  posix::ForkSafeMutex mutex;
   std::uint64_t access = 0;  ///< The flags of the START that has had no END.
-  std::vector<Write> writes;
+  std::size_t writers = 0;   ///< The writes that have been prepared and not finished.
 };
 
 posix::InodeTable<Bracket>& brackets = *new posix::InodeTable<Bracket>;
@@ -48,8 +43,7 @@ class DmaBuf : public Block {
 
   ~DmaBuf() override {
     const std::scoped_lock lock(bracket_->mutex);
-    forget_writes({0, size()});
-    if (bracket_->access != 0 && bracket_->writes.empty()) {
+    if (bracket_->access != 0 && bracket_->writers == 0) {
       sync_ioctl(buffer_, DMA_BUF_SYNC_END | std::exchange(bracket_->access, 0));
     }
   }
@@ -66,15 +60,20 @@ class DmaBuf : public Block {
 
   std::uint64_t sync_granularity() const override { return UINT64_MAX; }
 
-  void flush(const Rows& rows) override {
+  void flush(const Rows& /*rows*/) override {
     const std::scoped_lock lock(bracket_->mutex);
-    forget_writes(rows);
-    write_back();
+    is_writable() ? write_back() : end();
   }
 
-  void invalidate(const Rows& rows) override { fetch(rows, false); }
-  void prepare_modify(const Rows& rows) override { fetch(rows, true); }
-  void prepare_write(const Rows& rows) override { fetch(rows, true); }
+  void invalidate(const Rows& /*rows*/) override { fetch(false); }
+  void prepare_modify(const Rows& /*rows*/) override { fetch(true); }
+  void prepare_write(const Rows& /*rows*/) override { fetch(true); }
+
+  void finish_write(const Rows& /*rows*/) override {
+    const std::scoped_lock lock(bracket_->mutex);
+    --bracket_->writers;
+    write_back();
+  }
 
   void export_as(tbuf_handle& handle, Range range) override {
     if (handle.type != TBUF_HANDLE_DMA_BUF) {
@@ -85,31 +84,21 @@ class DmaBuf : public Block {
   }
 
  private:
-  void fetch(const Rows& rows, bool will_write) {
+  void fetch(bool will_write) {
     const std::scoped_lock lock(bracket_->mutex);
     // The START would discard what the host is writing elsewhere in the buffer.
-    bracket_->writes.empty() ? end() : write_back();
-    forget_writes(rows);
-    const std::uint64_t access =
-        will_write || !bracket_->writes.empty() ? DMA_BUF_SYNC_RW : DMA_BUF_SYNC_READ;
+    bracket_->writers > 0 ? write_back() : end();
+    const std::size_t writers = bracket_->writers + (will_write ? 1 : 0);
+    const std::uint64_t access = writers > 0 ? DMA_BUF_SYNC_RW : DMA_BUF_SYNC_READ;
     sync(DMA_BUF_SYNC_START | access);
     bracket_->access = access;
-    if (will_write) bracket_->writes.push_back({this, {rows.offset, rows.size}});
-  }
-
-  /// A write that failed is never flushed, so it also ends when its bytes are next fetched.
-  void forget_writes(const Rows& rows) {
-    std::erase_if(bracket_->writes, [&](const Bracket::Write& write) {
-      return write.block == this && write.range.offset >= rows.offset &&
-             write.range.end() <= rows.offset + rows.size;
-    });
+    bracket_->writers = writers;
   }
 
   // A START for writing alone keeps what the host wrote with no such bracket open. It comes before
   // the END for reading, which discards dirty lines on Arm before Linux 5.19.
   void write_back() {
-    const bool host_may_have_written = is_writable() || !bracket_->writes.empty();
-    if (host_may_have_written && (bracket_->access & DMA_BUF_SYNC_WRITE) == 0) {
+    if ((bracket_->access & DMA_BUF_SYNC_WRITE) == 0) {
       sync(DMA_BUF_SYNC_START | DMA_BUF_SYNC_WRITE);
       sync(DMA_BUF_SYNC_END | DMA_BUF_SYNC_WRITE);
     }

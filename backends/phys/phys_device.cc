@@ -140,13 +140,17 @@ class PhysDevice {
 
   void sync(const tbuf_span& span, tbuf_direction direction) const {
     const auto [block, rows] = reach(span);
+    const bool writes = (span.flags & TBUF_SPAN_WRITE) != 0;
     if (direction == TBUF_TO_DEVICE) {
-      block->flush(rows);
-    } else if ((span.flags & TBUF_SPAN_WRITE) != 0) {
-      block->prepare_modify(rows);
+      writes ? block->finish_write(rows) : block->flush(rows);
     } else {
-      block->invalidate(rows);
+      writes ? block->prepare_modify(rows) : block->invalidate(rows);
     }
+  }
+
+  /// A write that failed ends here.
+  void finish_read(const tbuf_span& span) const {
+    if ((span.flags & TBUF_SPAN_WRITE) != 0) sync(span, TBUF_TO_DEVICE);
   }
 
   void prepare_write(const tbuf_span& span) const {
@@ -206,7 +210,7 @@ class PhysDevice {
     if (block->has_address() && block->locate(range.offset).size >= range.size) {
       memory.address = block->locate(range.offset).address;
     } else {
-      memory.flags |= TBUF_MEMORY_RESOLVED;
+      memory.flags |= TBUF_MEMORY_RESOLVED | (block->has_address() ? 0 : TBUF_MEMORY_NO_ADDRESS);
     }
     memory.state = holding.release();
   }
