@@ -5,6 +5,7 @@ tbuf_library(
     deps = [
         "//core/abi",
         "//include:interop_vart_driver",
+        "//include:interop_vart_registers",
         "@tbuf_vart//:vart",
     ],
 )

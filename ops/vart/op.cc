@@ -76,17 +76,23 @@ const xir::Subgraph* find_subgraph(const xir::Graph& graph, const plugin::FieldR
   return matches.front();
 }
 
+// VART's DPU runner opens /dev/dpu, or a card of XRT's drivers (dpu_control_xrt.cpp). Any graphics
+// driver makes a /dev/dri, so that folder does not tell.
+bool may_have_dpu() {
+  return std::filesystem::exists("/dev/dpu") || detail::has_pcie_xrt_driver() ||
+         std::filesystem::exists("/sys/bus/platform/drivers/zocl-drm");
+}
+
 void check_library(const std::string& library) {
+  if (library.find("libvart-dpu-runner") != std::string::npos && !may_have_dpu()) {
+    fail(ErrorCode::unavailable,
+         "there is no DPU, since /dev/dpu is missing and neither zocl nor xocl is loaded; load ",
+         "its driver, or set the field 'mode' to \"ref\" for VART's CPU runner");
+  }
   void* handle = ::dlopen(library.c_str(), RTLD_LAZY | RTLD_GLOBAL);
   if (handle == nullptr || ::dlsym(handle, "create_runner_with_attrs") == nullptr) {
     fail(ErrorCode::unavailable, "cannot use VART's runner '", library, "': ", ::dlerror(),
          "; install it, or choose another with the field 'mode' or 'library'");
-  }
-  const bool has_dpu = std::filesystem::exists("/dev/dpu") || std::filesystem::exists("/dev/dri");
-  if (library.find("libvart-dpu-runner") != std::string::npos && !has_dpu) {
-    fail(ErrorCode::unavailable,
-         "there is no DPU, since neither /dev/dpu nor /dev/dri exists; load ",
-         "its driver, or set the field 'mode' to \"ref\" for VART's CPU runner");
   }
 }
 
@@ -119,8 +125,10 @@ class Model {
     vart::Runner* runner =
         vart::Runner::create_runner_with_attrs(model->subgraph_, attributes.get()).release();
     if (runner == nullptr) fail(ErrorCode::unavailable, model->library_, " made no runner");
-    return std::make_shared<detail::VartDriver>(std::shared_ptr<vart::Runner>(
-        runner, [model, attributes](vart::Runner* done) { delete done; }));
+    return std::make_shared<detail::VartDriver>(
+        std::shared_ptr<vart::Runner>(runner,
+                                      [model, attributes](vart::Runner* done) { delete done; }),
+        model->subgraph_);
   }
 
  private:
@@ -131,7 +139,7 @@ class Model {
 };
 
 std::shared_ptr<const Model> read_model(const plugin::FieldReader& fields) {
-  fields.allow_only({"model", "subgraph", "mode", "library"});
+  fields.allow_only({"model", "subgraph", "mode", "library", "addresses"});
   return std::make_shared<const Model>(fields);
 }
 
@@ -139,15 +147,18 @@ class ModelOp : public detail::VartOp {
  public:
   static constexpr const char* name = "vart";
 
-  explicit ModelOp(const plugin::FieldReader& fields) : ModelOp(read_model(fields)) {}
-  explicit ModelOp(std::shared_ptr<const Model> model)
-      : VartOp(Model::make_driver(model)), model_(std::move(model)) {}
+  explicit ModelOp(const plugin::FieldReader& fields)
+      : ModelOp(read_model(fields), detail::read_dpu_addresses(fields)) {}
+  ModelOp(std::shared_ptr<const Model> model, detail::DpuAddresses wanted)
+      : VartOp(Model::make_driver(model), wanted), model_(std::move(model)) {}
 
   /// The first clone takes over the prototype's runner. Others get their own, and so can keep
   /// several DPU cores busy.
-  std::unique_ptr<ModelOp> attach_to_context(const tbuf_context& /*context*/) const {
-    return driver_.use_count() == 1 ? std::make_unique<ModelOp>(*this)
-                                    : std::make_unique<ModelOp>(model_);
+  std::unique_ptr<ModelOp> attach_to_context(const tbuf_context& context) const {
+    auto clone = driver_.use_count() == 1 ? std::make_unique<ModelOp>(*this)
+                                          : std::make_unique<ModelOp>(model_, addresses_);
+    clone->settle_addresses(context);
+    return clone;
   }
 
  private:

@@ -58,11 +58,23 @@ on_cuda_double(
 
 tbuf_test(
     name = "vart_test",
-    srcs = ["vart_test.cc"],
+    srcs = [
+        "vart_dpu_test.cc",
+        "vart_test.cc",
+    ],
+    data = ["//tests/doubles/vart:libvart-test-dpu.so"],
     linkopts = ["-lvart-mem-manager"],
-    plugins = ["//ops/vart:libtbuf_op_vart.so"],
+    plugins = [
+        "//backends/phys:libtbuf_backend_phys.so",
+        "//backends/xrt:libtbuf_backend_xrt.so",
+        "//ops/vart:libtbuf_op_vart.so",
+    ],
     deps = [
         "//ops/vart:interop",
+        "//tests/backends/phys:checks",
+        "//tests/doubles/phys",
+        "//tests/doubles/vart:dpu",
+        "//tests/doubles/xrt:layer",
         "//tests/support:refusal",
     ],
 )

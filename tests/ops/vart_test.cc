@@ -284,7 +284,8 @@ TEST(VartModel, ThrowsWhereVartWouldEndTheProcess) {
 }
 
 TEST(VartModel, SaysThatThereIsNoDpu) {
-  if (std::filesystem::exists("/dev/dpu") || std::filesystem::exists("/dev/dri"))
+  if (std::filesystem::exists("/dev/dpu") || detail::has_pcie_xrt_driver() ||
+      std::filesystem::exists("/sys/bus/platform/drivers/zocl-drm"))
     GTEST_SKIP() << "there may be one";
   EXPECT_REFUSED(
       Op("vart", Fields().set("model", write_xmodel({{"run", "libvart-dpu-runner.so"}}))),

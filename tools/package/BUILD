@@ -52,6 +52,7 @@ filegroup(
            ([
                "//include:tbuf/interop/vart.hpp",
                "//include:tbuf/interop/vart_driver.hpp",
+               "//include:tbuf/interop/vart_registers.hpp",
            ] if VART_FOUND else []),
 )
 

@@ -2,11 +2,14 @@
 // glog.
 #pragma once
 
+#include <algorithm>
+#include <cstring>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <utility>
 #include <vart/runner.hpp>
+#include <vector>
 #include <xir/tensor/tensor.hpp>
 
 #include "tbuf/interop/vart_driver.hpp"
@@ -64,49 +67,6 @@ inline std::unique_ptr<xir::Tensor> to_vart(const TensorDesc& desc) {
 
 namespace detail {
 
-/// VART's buffer as one of ours.
-class BufferFromVart final : public TensorBuffer {
- public:
-  BufferFromVart(const TensorDesc& desc, vart::TensorBuffer& theirs)
-      : TensorBuffer(desc, static_cast<location_t>(theirs.get_location())), theirs_(theirs) {}
-
- private:
-  ItemAddress locate_item(std::size_t item) override {
-    std::vector<std::int32_t> index(get_tensor()->get_shape().size());
-    index[0] = static_cast<std::int32_t>(item);
-    const auto location = static_cast<location_t>(theirs_.get_location());
-    ItemAddress address;
-    if (location != location_t::HOST_VIRT) address.device = theirs_.data_phy(index).first;
-    if (location >= location_t::DEVICE_0) return address;
-
-    const auto [pointer, size] = theirs_.data(index);
-    if (size < get_tensor()->get_data_size() / get_tensor()->get_shape()[0]) {
-      plugin::fail(ErrorCode::unsupported, "only ", size, " bytes of each batch item of ",
-                   get_tensor()->to_string(),
-                   " are contiguous; describe its strides, and use wrap_host on its data()");
-    }
-    address.host = reinterpret_cast<void*>(pointer);
-    return address;
-  }
-
-  // VART syncs a range in every batch item, and has no way to name one.
-  void invalidate_item(std::size_t /*item*/, std::size_t offset, std::size_t size) override {
-    theirs_.sync_for_read(offset, size);
-  }
-  void flush_item(std::size_t /*item*/, std::size_t offset, std::size_t size) override {
-    theirs_.sync_for_write(offset, size);
-  }
-
-  void read_item(std::size_t item, std::size_t offset, std::span<std::byte> to) override {
-    theirs_.copy_to_host(item, to.data(), to.size(), offset);
-  }
-  void write_item(std::size_t item, std::size_t offset, std::span<const std::byte> from) override {
-    theirs_.copy_from_host(item, from.data(), from.size(), offset);
-  }
-
-  vart::TensorBuffer& theirs_;
-};
-
 /// Our buffer as one of VART's.
 class BufferToVart final : public vart::TensorBuffer {
  public:
@@ -114,6 +74,8 @@ class BufferToVart final : public vart::TensorBuffer {
       : vart::TensorBuffer(tensor.get()),
         own_tensor_(std::move(tensor)),
         ours_(ours.view(*ours.get_tensor())) {}
+
+  tbuf::TensorBuffer& ours() const { return *ours_; }
 
   location_t get_location() const override {
     return static_cast<location_t>(ours_->get_location());
@@ -153,31 +115,110 @@ class BufferToVart final : public vart::TensorBuffer {
   std::unique_ptr<tbuf::TensorBuffer> ours_;
 };
 
-/// The op over a runner that the program made. Its one field is a ticket, and never a pointer,
+/// VART's buffer as one of ours.
+class BufferFromVart final : public TensorBuffer {
+ public:
+  BufferFromVart(const TensorDesc& desc, vart::TensorBuffer& theirs)
+      : TensorBuffer(desc, static_cast<location_t>(theirs.get_location())), theirs_(theirs) {}
+
+ private:
+  ItemAddress locate_item(std::size_t item) override {
+    std::vector<std::int32_t> index(get_tensor()->get_shape().size());
+    index[0] = static_cast<std::int32_t>(item);
+    const auto location = static_cast<location_t>(theirs_.get_location());
+    ItemAddress address;
+    if (location != location_t::HOST_VIRT) address.device = theirs_.data_phy(index).first;
+    if (location >= location_t::DEVICE_0) return address;
+
+    const auto [pointer, size] = theirs_.data(index);
+    if (size < get_tensor()->get_data_size() / get_tensor()->get_shape()[0]) {
+      plugin::fail(ErrorCode::unsupported, "only ", size, " bytes of each batch item of ",
+                   get_tensor()->to_string(),
+                   " are contiguous; describe its strides, and use wrap_host on its data()");
+    }
+    address.host = reinterpret_cast<void*>(pointer);
+    return address;
+  }
+
+  // VART's syncs take a range in every batch item, which would lose what the host is writing in
+  // another. The buffers of its DPU runners sync one item in a copy (TensorBufferExtImpHostPhy),
+  // and others may not sync there at all.
+  bool syncs_by_copying() const {
+    return get_tensor()->get_shape()[0] > 1 &&
+           dynamic_cast<vart::TensorBufferExt*>(&theirs_) != nullptr;
+  }
+
+  void invalidate_item(std::size_t item, std::size_t offset, std::size_t size) override {
+    if (const auto* lent = dynamic_cast<BufferToVart*>(&theirs_)) {
+      return lent->ours().item(item)->sync_for_read(offset, size);
+    }
+    if (!syncs_by_copying()) return theirs_.sync_for_read(offset, size);
+    std::byte* const mapped = static_cast<std::byte*>(locate_item(item).host) + offset;
+    std::vector<std::byte> fetched(std::min<std::size_t>(size, 256 << 10));
+    for (std::size_t done = 0; done < size; done += fetched.size()) {
+      const std::size_t count = std::min(fetched.size(), size - done);
+      theirs_.copy_to_host(item, fetched.data(), count, offset + done);
+      // Only a PCIe card's copy leaves the mapping behind. Writing a cached one would dirty it.
+      if (std::memcmp(mapped + done, fetched.data(), count) != 0) {
+        std::memcpy(mapped + done, fetched.data(), count);
+      }
+    }
+  }
+
+  void flush_item(std::size_t item, std::size_t offset, std::size_t size) override {
+    if (const auto* lent = dynamic_cast<BufferToVart*>(&theirs_)) {
+      return lent->ours().item(item)->sync_for_write(offset, size);
+    }
+    if (!syncs_by_copying()) return theirs_.sync_for_write(offset, size);
+    theirs_.copy_from_host(item, static_cast<std::byte*>(locate_item(item).host) + offset, size,
+                           offset);
+  }
+
+  void read_item(std::size_t item, std::size_t offset, std::span<std::byte> to) override {
+    theirs_.copy_to_host(item, to.data(), to.size(), offset);
+  }
+  void write_item(std::size_t item, std::size_t offset, std::span<const std::byte> from) override {
+    theirs_.copy_from_host(item, from.data(), from.size(), offset);
+  }
+
+  vart::TensorBuffer& theirs_;
+};
+
+/// The op over a runner that the program made. A ticket names the runner, and never a pointer,
 /// so a pipeline file cannot name anything else.
 class TBUF_API LentVartOp : public VartOp {
  public:
   static constexpr const char* name = "vart_runner";
 
-  static Op make(std::shared_ptr<vart::Runner> runner) {
+  static Op make(std::shared_ptr<vart::Runner> runner, const xir::Subgraph* subgraph,
+                 Fields fields) {
+    if (runner == nullptr) throw Error(ErrorCode::invalid_argument, "the vart::Runner is null");
     static std::once_flag registered;
     std::call_once(registered, [] { register_op(plugin::op_creator<LentVartOp>()); });
-    const auto driver = std::make_shared<VartDriver>(std::move(runner));
+    const auto driver = std::make_shared<VartDriver>(std::move(runner), subgraph);
     std::unique_lock lock(tickets().mutex);
     std::erase_if(tickets().drivers, [](const auto& entry) { return entry.second.expired(); });
     const std::int64_t ticket = ++tickets().last;
     tickets().drivers[ticket] = driver;
     lock.unlock();
-    return Op(name, Fields().set("ticket", ticket));
+    return Op(name, fields.set("ticket", ticket));
   }
 
-  explicit LentVartOp(const plugin::FieldReader& fields) : VartOp(nullptr) {
+  explicit LentVartOp(const plugin::FieldReader& fields)
+      : VartOp(nullptr, read_dpu_addresses(fields)) {
+    fields.allow_only({"ticket", "addresses"});
     const std::lock_guard lock(tickets().mutex);
     driver_ = tickets().drivers[fields.value<std::int64_t>("ticket")].lock();
     if (driver_ == nullptr) {
       plugin::fail(ErrorCode::invalid_argument,
                    "its vart::Runner is gone; a pipeline that is to be saved needs the op 'vart'");
     }
+  }
+
+  std::unique_ptr<LentVartOp> attach_to_context(const tbuf_context& context) const {
+    auto clone = std::make_unique<LentVartOp>(*this);
+    clone->settle_addresses(context);
+    return clone;
   }
 
  private:
@@ -209,8 +250,14 @@ inline std::unique_ptr<vart::TensorBuffer> to_vart(TensorBuffer& buffer) {
 
 /// A host op that runs on `runner`, one job at a time.
 inline Op from_vart(std::shared_ptr<vart::Runner> runner) {
-  if (runner == nullptr) throw Error(ErrorCode::invalid_argument, "the vart::Runner is null");
-  return detail::LentVartOp::make(std::move(runner));
+  return detail::LentVartOp::make(std::move(runner), nullptr, {});
+}
+
+/// The same for the runner of `subgraph`, which is read only now. A DPU then gets physical
+/// addresses where the device has them. The one field is `addresses`, as for the op `vart`.
+inline Op from_vart(std::shared_ptr<vart::Runner> runner, const xir::Subgraph& subgraph,
+                    const Fields& fields = {}) {
+  return detail::LentVartOp::make(std::move(runner), &subgraph, fields);
 }
 
 }  // namespace tbuf

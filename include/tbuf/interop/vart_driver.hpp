@@ -1,15 +1,17 @@
-// Drives a vart::Runner as a host op. <tbuf/interop/vart.hpp> and the op `vart` are built on it.
+// Drives a vart::Runner as an op. <tbuf/interop/vart.hpp> and the op `vart` are built on it.
 #pragma once
 
 #include <algorithm>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vart/runner.hpp>
 #include <vector>
 #include <xir/tensor/tensor.hpp>
 
 #include "tbuf/abi/op_adapter.h"
+#include "tbuf/interop/vart_registers.hpp"
 
 namespace tbuf::detail {
 
@@ -42,7 +44,10 @@ inline bool has_fix_point(const xir::Tensor& tensor) {
 /// One runner, for any number of clones. Its jobs run one at a time.
 class VartDriver {
  public:
-  explicit VartDriver(std::shared_ptr<vart::Runner> runner) : runner_(std::move(runner)) {
+  /// Without the runner's `subgraph`, it gets only host pointers.
+  explicit VartDriver(std::shared_ptr<vart::Runner> runner, const xir::Subgraph* subgraph = nullptr)
+      : runner_(std::move(runner)) {
+    if (subgraph != nullptr) registers_ = find_dpu_registers(*runner_, *subgraph);
     const char* layout =
         runner_->get_tensor_format() == vart::Runner::TensorFormat::NHWC ? "NHWC" : "NCHW";
     for (const xir::Tensor* tensor : runner_->get_input_tensors()) {
@@ -61,6 +66,8 @@ class VartDriver {
     }
   }
 
+  const std::optional<DpuRegisters>& registers() const { return registers_; }
+
   void describe_inputs(const plugin::TensorList& list) const {
     for (const Port& port : inputs_) list.add(port.describe(batch()));
   }
@@ -75,15 +82,16 @@ class VartDriver {
     for (const Port& port : outputs_) list.add(port.describe(inputs[0]->shape[0]));
   }
 
-  /// A batch that is larger than the runner's takes several of its jobs.
-  void enqueue(const plugin::Call& call) {
+  /// A batch that is larger than the runner's takes several of its jobs. `location` says what
+  /// kind of addresses the call has.
+  void enqueue(const plugin::Call& call, vart::TensorBuffer::location_t location) {
     const std::lock_guard lock(mutex_);
     const std::size_t total = call.input(0).batch();
     for (std::size_t first = 0; first < total; first += batch()) {
       const std::size_t count = std::min<std::size_t>(batch(), total - first);
       std::vector<std::unique_ptr<Items>> owned;
       const auto lend = [&](const Port& port, const plugin::Argument& argument) {
-        owned.push_back(std::make_unique<Items>(port.with_batch(count), argument, first));
+        owned.push_back(std::make_unique<Items>(port.with_batch(count), argument, first, location));
         return owned.back().get();
       };
       std::vector<vart::TensorBuffer*> inputs;
@@ -164,13 +172,27 @@ class VartDriver {
   /// Some batch items of an argument, where they lie.
   class Items final : public vart::TensorBuffer {
    public:
-    Items(std::unique_ptr<xir::Tensor> tensor, const plugin::Argument& argument, std::size_t first)
+    Items(std::unique_ptr<xir::Tensor> tensor, const plugin::Argument& argument, std::size_t first,
+          location_t location)
         : TensorBuffer(tensor.get()),
           own_tensor_(std::move(tensor)),
           argument_(argument),
-          first_(first) {}
+          first_(first),
+          location_(location) {}
+
+    location_t get_location() const override { return location_; }
 
     std::pair<std::uint64_t, std::size_t> data(const std::vector<std::int32_t> index) override {
+      return location_ == location_t::HOST_VIRT ? find(index) : Bytes();
+    }
+    std::pair<std::uint64_t, std::size_t> data_phy(const std::vector<std::int32_t> index) override {
+      return location_ == location_t::HOST_VIRT ? Bytes() : find(index);
+    }
+
+   private:
+    using Bytes = std::pair<std::uint64_t, std::size_t>;
+
+    Bytes find(const std::vector<std::int32_t>& index) const {
       const tbuf_tensor& tensor = argument_.tensor();
       std::size_t element = 0;
       for (std::size_t axis = 1; axis < index.size(); ++axis) {
@@ -181,10 +203,10 @@ class VartDriver {
               argument_.item_size() - offset};
     }
 
-   private:
     std::unique_ptr<xir::Tensor> own_tensor_;
     plugin::Argument argument_;
     std::size_t first_;
+    location_t location_;
   };
 
   static std::string to_string(const tbuf_tensor& tensor) {
@@ -201,6 +223,7 @@ class VartDriver {
   std::int64_t batch() const { return inputs_[0].model.shape[0]; }
 
   std::shared_ptr<vart::Runner> runner_;
+  std::optional<DpuRegisters> registers_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
   std::mutex mutex_;
@@ -211,16 +234,35 @@ class VartOp {
  public:
   static constexpr const char* version = "1";
 
-  explicit VartOp(std::shared_ptr<VartDriver> driver) : driver_(std::move(driver)) {}
+  VartOp(std::shared_ptr<VartDriver> driver, DpuAddresses wanted)
+      : driver_(std::move(driver)), addresses_(wanted) {}
 
   void describe_inputs(const plugin::TensorList& inputs) const { driver_->describe_inputs(inputs); }
   void describe_outputs(plugin::Tensors inputs, const plugin::TensorList& outputs) const {
     driver_->describe_outputs(inputs, outputs);
   }
-  void enqueue(const plugin::Call& call) { driver_->enqueue(call); }
+  bool takes_device_addresses() const { return addresses_ == DpuAddresses::physical; }
+  void place_in_block(std::size_t index, tbuf_block& block) const {
+    if (addresses_ == DpuAddresses::host) return;
+    const tbuf_block& place = driver_->registers()->blocks.at(index);
+    block.id = place.id;
+    block.size = place.size;
+    block.offset = place.offset;
+  }
+  void enqueue(const plugin::Call& call) {
+    driver_->enqueue(call, addresses_ == DpuAddresses::host
+                               ? vart::TensorBuffer::location_t::HOST_VIRT
+                               : driver_->registers()->location);
+  }
 
  protected:
+  /// A clone calls this once, to turn the addresses that were wanted into those that it gets.
+  void settle_addresses(const tbuf_context& context) {
+    if (!driver_->registers() || !can_give(addresses_, context)) addresses_ = DpuAddresses::host;
+  }
+
   std::shared_ptr<VartDriver> driver_;
+  DpuAddresses addresses_;
 };
 
 }  // namespace tbuf::detail
