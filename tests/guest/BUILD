@@ -6,6 +6,8 @@ tbuf_binary(
     testonly = True,
     srcs = [
         "camera_test.cc",
+        "dma_buf_test.cc",
+        "dpu_test.cc",
         "edu.cc",
         "edu.h",
         "kernel_test.cc",
@@ -22,8 +24,12 @@ tbuf_binary(
     tags = ["no_sanitizer"],
     deps = [
         "//:v4l2_interop",
+        "//backends/phys:sources",
         "//backends/posix",
+        "//backends/posix:inode_table",
+        "//ops/vart:interop",
         "//tests/backends/phys:checks",
+        "//tests/doubles/vart:dpu",
     ],
 )
 
@@ -31,11 +37,13 @@ PROGRAMS = [
     ":in_guest",
     "//backends/phys:libtbuf_backend_phys.so",
     "//examples/share_frame",
+    "//ops/vart:libtbuf_op_vart.so",
     "//tools/tbuf",
 ]
 
 sh_test(
     name = "guest_test",
+    size = "large",
     srcs = ["boot.sh"],
     args = ["$(location init)"] + ["$(location %s)" % program for program in PROGRAMS],
     data = ["init"] + PROGRAMS,

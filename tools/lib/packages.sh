@@ -64,9 +64,15 @@ need_conda() {
   look_for_sdks_again
 }
 
+# The mirror from which this system takes Debian's own packages.
+debian_mirror() {
+  # shellcheck disable=SC2016 # apt expands it.
+  apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep -m1 '/debian/$'
+}
+
 # need_unpacked NAME ARCHITECTURE PACKAGE...: keeps the files of Debian packages in $TBUF_CACHE/NAME.
 # apt works on lists of its own there, so this installs nothing and needs no root. A kernel's
-# metapackage stands for the image that it depends on.
+# metapackage stands for the image that it depends on. $DEBIAN_SUITE names another release.
 need_unpacked() {
   local prefix=$TBUF_CACHE/$1 architecture=$2 package
   shift 2
@@ -76,6 +82,11 @@ need_unpacked() {
   local apt=(-o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture"
     -o "Dir::State::Lists=$prefix/.apt/lists" -o "Dir::Cache=$prefix/.apt"
     -o Dir::State::Status=/dev/null -o "APT::Sandbox::User=$(id -un)")
+  if [[ -n ${DEBIAN_SUITE:-} ]]; then
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]" \
+      "$(debian_mirror) $DEBIAN_SUITE main" >"$prefix/.apt/sources.list"
+    apt+=(-o "Dir::Etc::SourceList=$prefix/.apt/sources.list" -o Dir::Etc::SourceParts=-)
+  fi
   echo "Fetching $* for $architecture" >&2
   apt-get "${apt[@]}" update -qq >&2
   for package in "$@"; do
@@ -87,6 +98,7 @@ need_unpacked() {
   done
   rm -r "$prefix/.apt"
   echo "$*" >"$prefix/.installed"
+  look_for_sdks_again
 }
 
 need_build_tools() {
@@ -127,7 +139,7 @@ need_cuda_12() {
 }
 
 need_guest_tools() {
-  need_debian busybox-static cpio qemu-system-x86 xz-utils
+  need_debian busybox-static cpio libdrm-dev qemu-system-x86 xz-utils
   # Debian 12's own kernel, 6.1, has neither udmabuf nor a dma-heap.
   need_unpacked guest-kernel amd64 linux-image-6.12-amd64
   export TBUF_GUEST_KERNEL=$TBUF_CACHE/guest-kernel
