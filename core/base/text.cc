@@ -25,6 +25,8 @@ std::string escape(std::string_view prefix, std::size_t width, std::uint32_t cod
 }  // namespace
 
 std::string printable(std::string_view text) {
+  const auto is_plain = [](char letter) { return letter >= ' ' && letter <= '~'; };
+  if (std::ranges::all_of(text, is_plain)) return std::string(text);
   std::string result;
   while (!text.empty()) {
     auto next = text.begin();

@@ -83,6 +83,16 @@ class HostCopy {
   const std::uint32_t intent_;
 };
 
+/// A plan takes kilobytes, so the plain copies that are queued share this one.
+const convert::Plan& plain_plan() {
+  const auto make = [] {
+    const TensorDesc byte("", {1}, DType::uint8);
+    return new convert::Plan(byte, byte, {});
+  };
+  static const convert::Plan& never_destroyed = *make();
+  return never_destroyed;
+}
+
 }  // namespace
 
 void TensorBuffer::copy_from_host(std::size_t batch_index, const void* host, std::size_t size,
@@ -144,15 +154,21 @@ void TensorBuffer::copy_tensor_buffer(TensorBuffer* from, TensorBuffer* to,
     await(filled, TBUF_SPAN_WRITE);
     return copy_tensor(plan, source, target, options, {});
   }
-  std::vector<Use> uses;
-  source.add_uses(uses, TBUF_SPAN_READ);
-  filled.add_uses(uses, TBUF_SPAN_WRITE);
-  Internals::of(*stream).submit(
-      {concat("the copy from ", quote(source.name()), " to ", quote(target.name())),
-       std::move(uses),
-       [plan = std::move(plan), source, target, options](const ExecutionContext& context) {
-         copy_tensor(plan, source, target, options, context);
-       }});
+  detail::Submission copy{
+      concat("the copy from ", quote(source.name()), " to ", quote(target.name()))};
+  copy.uses.reserve(source.pieces.size() + filled.pieces.size());
+  source.add_uses(copy.uses, TBUF_SPAN_READ);
+  filled.add_uses(copy.uses, TBUF_SPAN_WRITE);
+  if (plan.is_plain_copy()) {
+    copy.body = [source, target, options](const ExecutionContext& context) {
+      copy_tensor(plain_plan(), source, target, options, context);
+    };
+  } else {
+    copy.body = [plan = std::move(plan), source, target, options](const ExecutionContext& context) {
+      copy_tensor(plan, source, target, options, context);
+    };
+  }
+  Internals::of(*stream).submit(std::move(copy));
 }
 
 }  // namespace tbuf
