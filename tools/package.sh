@@ -43,7 +43,7 @@ Installed-Size: $(du --summarize -k "$root/usr" | cut -f1)
 $needs
 Section: libs
 Priority: optional
-Description: one tensor buffer over CPU, CUDA, XRT and physical memory
+Description: one tensor buffer over CPU, CUDA, Vulkan, XRT and physical memory
  A C++20 library for code that feeds accelerators, which picks the hardware
  with a string at run time. This package holds the library, its headers and
  plugins, and the tbuf command.

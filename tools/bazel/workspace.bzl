@@ -9,6 +9,7 @@ load(":nanobind.bzl", "nanobind_repository")
 load(":offline.bzl", "offline_rule_sets")
 load(":opencl.bzl", "opencl_repository")
 load(":peers.bzl", "peers_repository")
+load(":vulkan.bzl", "vulkan_repository")
 load(":xrt.bzl", "xrt_repository")
 
 def tensorbuf_workspace():
@@ -23,5 +24,6 @@ def tensorbuf_workspace():
     opencv_repository(name = "tbuf_opencv")
     peers_repository(name = "tbuf_peers")
     vart_repository(name = "tbuf_vart")
+    vulkan_repository(name = "tbuf_vulkan")
     xrt_repository(name = "tbuf_xrt")
     dlpack_repository(name = "tbuf_dlpack")

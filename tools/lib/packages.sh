@@ -108,8 +108,36 @@ need_build_tools() {
   need_debian libexif-dev libjpeg-dev libpng-dev
 }
 
+# What builds the Vulkan backend. Vulkan Memory Allocator is one header, which Debian has since 13.
+need_vulkan_sdk() {
+  need_debian debian-archive-keyring glslang-tools libvulkan-dev
+  [[ -n ${VMA_PATH:-} || -e /usr/include/vk_mem_alloc.h ]] ||
+    DEBIAN_SUITE=trixie need_unpacked vma amd64 libvulkan-memory-allocator-dev
+}
+
+# Mesa's drivers, with lavapipe for a machine that has no GPU, unless the loader will find another.
+need_vulkan_driver() {
+  local manifest
+  [[ -z ${VK_DRIVER_FILES:-}${VK_ICD_FILENAMES:-} ]] || return 0
+  for manifest in {/etc,/usr/local/etc,/usr/local/share,/usr/share}/vulkan/icd.d/*.json; do
+    [[ ! -e $manifest ]] || return 0
+  done
+  need_debian mesa-vulkan-drivers
+}
+
+# Mesa's lavapipe, under the validation layer where micromamba can fetch that. Debian 12's layer
+# misses races between submissions.
+need_vulkan_test_tools() {
+  need_vulkan_sdk
+  need_debian mesa-vulkan-drivers
+  command -v micromamba >/dev/null || return 0
+  need_conda vulkan-layers vulkan-validation-layers=1.4.341
+  export TBUF_VULKAN_LAYERS=$TBUF_CACHE/vulkan-layers
+}
+
 need_demo_tools() {
   need_build_tools
+  need_vulkan_sdk
   need_debian dataset-fashion-mnist zlib1g-dev
 }
 
@@ -190,6 +218,7 @@ need_test_tools() {
   need_demo_tools
   need_bench_tools
   need_debian libegl-dev libxrt-dev uuid-dev
+  need_vulkan_test_tools
   need_dlpack
   need_debian libprotobuf-dev libunilog-dev libvart-dev libxir-dev
   need_debian libonnx-testdata libprotozero-dev

@@ -1,6 +1,7 @@
 load("@local_cuda//:defs.bzl", "CUDA_FOUND")
 load("@tbuf_onnxruntime//:defs.bzl", "ONNXRUNTIME_FOUND")
 load("@tbuf_vart//:defs.bzl", "VART_FOUND")
+load("@tbuf_vulkan//:defs.bzl", "VULKAN_FOUND")
 load("@tbuf_xrt//:defs.bzl", "XRT_FOUND")
 load(":defs.bzl", "file_tree")
 
@@ -38,6 +39,7 @@ filegroup(
     name = "plugins",
     srcs = ["//backends/phys:libtbuf_backend_phys.so"] +
            (["//backends/cuda:libtbuf_backend_cuda.so"] if CUDA_FOUND else []) +
+           (["//backends/vulkan:libtbuf_backend_vulkan.so"] if VULKAN_FOUND else []) +
            (["//backends/xrt:libtbuf_backend_xrt.so"] if XRT_FOUND else []) +
            (["//ops/onnxruntime:libtbuf_op_onnxruntime.so"] if ONNXRUNTIME_FOUND else []) +
            (["//ops/vart:libtbuf_op_vart.so"] if VART_FOUND else []) +
@@ -48,6 +50,10 @@ filegroup(
 filegroup(
     name = "interop_headers",
     srcs = (["//include:tbuf/interop/cuda.hpp"] if CUDA_FOUND else []) +
+           ([
+               "//include:tbuf/interop/vulkan.hpp",
+               "//include:tbuf/interop/vulkan_handles.hpp",
+           ] if VULKAN_FOUND else []) +
            (["//include:tbuf/interop/xrt.hpp"] if XRT_FOUND else []) +
            ([
                "//include:tbuf/interop/vart.hpp",
