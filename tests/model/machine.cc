@@ -1,5 +1,7 @@
 #include "tests/model/machine.h"
 
+#include <cstdlib>
+
 #include "tbuf/abi/op_adapter.h"
 #include "tests/conformance/planted_backend.h"
 
@@ -35,6 +37,10 @@ Machine::Machine() {
     register_op(plugin::op_creator<AddOne>());
   });
   for (const char* uri : device_uris) devices_.push_back(Device::open(uri));
+  if (const char* const uri = std::getenv("TBUF_MODEL_DEVICE")) {
+    static const Device kept_open = Device::open(uri);
+    devices_[planted] = kept_open;
+  }
   for (const DeviceId device : stream_devices) streams_.emplace_back(devices_[device]);
   // The library holds no work back from a vendor's stream whose handle the program has taken.
   streams_.back().native_handle();

@@ -13,6 +13,7 @@
 namespace tbuf::model {
 
 /// The devices, streams and runners that programs use. Programs that run at once may share one.
+/// TBUF_MODEL_DEVICE names a real device to take the place of `planted`.
 class Machine {
  public:
   Machine();

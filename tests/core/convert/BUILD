@@ -5,6 +5,7 @@ tbuf_library(
     testonly = True,
     srcs = ["reference.cc"],
     hdrs = ["reference.h"],
+    visibility = ["//tests:__subpackages__"],
     deps = ["//core/types"],
 )
 
