@@ -5,6 +5,7 @@ cd "$(dirname "$0")/.."
 # shellcheck source=tools/lib/packages.sh
 source tools/lib/packages.sh
 need_demo_tools
+need_vulkan_driver
 
 # A backend whose SDK is missing drops out of the pattern.
 bazel build --build_tag_filters=plugin //backends/...

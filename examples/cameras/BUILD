@@ -1,4 +1,5 @@
 load("//tests/doubles/cuda:defs.bzl", "on_cuda_double")
+load("//tests/doubles/vulkan:defs.bzl", "on_lavapipe")
 load("//tools/bazel:defs.bzl", "plugin_path", "tbuf_binary", "tbuf_pytest")
 
 ENGINE = ["//ops/onnxruntime:libtbuf_op_onnxruntime.so"]
@@ -42,4 +43,14 @@ on_cuda_double(
     plugins = ENGINE,
     python = "TBUF_TEST_ONNX_PYTHON",
     tags = ["no_sanitizer"],
+)
+
+on_lavapipe(
+    tbuf_pytest,
+    name = "cameras_vulkan_test",
+    src = "cameras_test.py",
+    data = [":cameras"],
+    env = {"PYTEST_ADDOPTS": "-k agrees"},
+    plugins = ENGINE,
+    python = "TBUF_TEST_ONNX_PYTHON",
 )

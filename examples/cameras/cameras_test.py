@@ -70,7 +70,7 @@ def test_it_agrees_with_pillow_and_plain_onnx_runtime(device: str, scene: tuple)
     totals, times, wall, portrait = lines_of("--device", device, *videos)
     assert totals.startswith(f"{device}: {2 * FRAMES} frames, ")
     # A GPU is sent the frames, and this ONNX Runtime then works on the host.
-    assert totals.endswith(" 0 bytes staged") == (not device.startswith("cuda"))
+    assert totals.endswith(" 0 bytes staged") == (not device.startswith(("cuda", "vulkan")))
     assert float(re.findall(r"([\d.]+) in the network", times)[0]) > 0
 
     assert float(re.findall(r"wall\.ogv: ([\d.]+)%", wall)[0]) < 20

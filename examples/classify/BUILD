@@ -1,6 +1,9 @@
 load("@local_cuda//:defs.bzl", "CUDA_FOUND")
+load("@tbuf_vulkan//:defs.bzl", "VULKAN_FOUND")
 load("//backends/cuda:defs.bzl", "cuda_kernels")
+load("//backends/vulkan:defs.bzl", "spirv_library")
 load("//tests/doubles/cuda:defs.bzl", "on_cuda_double")
+load("//tests/doubles/vulkan:defs.bzl", "on_lavapipe")
 load("//tools/bazel:defs.bzl", "tbuf_binary", "tbuf_library", "tbuf_plugin", "tbuf_pytest")
 
 package(default_visibility = ["//visibility:public"])
@@ -36,6 +39,21 @@ tbuf_library(
     ],
 )
 
+spirv_library(
+    name = "classify_spirv",
+    src = "classify.comp",
+)
+
+tbuf_library(
+    name = "vulkan_op",
+    hdrs = ["vulkan_op.h"],
+    defines = ["CLASSIFY_WITH_VULKAN"],
+    deps = [
+        ":classify_spirv",
+        "//backends/vulkan:api",
+    ],
+)
+
 tbuf_plugin(
     name = "libtbuf_op_classifier.so",
     srcs = [
@@ -44,7 +62,8 @@ tbuf_plugin(
         "plugin.cc",
     ],
     copts = ["-O3"],
-    deps = ["//core/abi"] + ([":cuda_op"] if CUDA_FOUND else []),
+    deps = ["//core/abi"] + ([":cuda_op"] if CUDA_FOUND else []) +
+           ([":vulkan_op"] if VULKAN_FOUND else []),
 )
 
 tbuf_binary(
@@ -86,5 +105,17 @@ on_cuda_double(
         "TBUF_TEST_DEVICES": "cuda:1",
         "PYTEST_ADDOPTS": "-k nothing_staged",
     },
+    plugins = ["//examples/classify:libtbuf_op_classifier.so"],
+)
+
+on_lavapipe(
+    tbuf_pytest,
+    name = "classify_vulkan_test",
+    src = "classify_test.py",
+    data = [
+        "reference.py",
+        ":classify",
+    ],
+    env = {"PYTEST_ADDOPTS": "-k nothing_staged"},
     plugins = ["//examples/classify:libtbuf_op_classifier.so"],
 )
