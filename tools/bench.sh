@@ -3,11 +3,21 @@
 # With --update-docs, the tables and the chart go into docs/performance.md. Other arguments go to
 # Google Benchmark, as --benchmark_filter=copy/normalize does. With --frames first, it runs only
 # the benchmarks of `preprocess`, whose table is in docs/frames.md. With --calls first, it leaves
-# out the copies.
+# out the copies. With --vulkan first, it runs only the Vulkan backend's, and takes a URI and a
+# number of rounds.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=tools/lib/packages.sh
 source tools/lib/packages.sh
+
+if [[ ${1:-} == --vulkan ]]; then
+  need_build_tools
+  need_vulkan_sdk
+  need_vulkan_driver
+  bazel build //backends/vulkan:libtbuf_backend_vulkan.so //benchmarks/vulkan:benchmark
+  TBUF_PLUGIN_PATH=bazel-bin/backends/vulkan exec bazel-bin/benchmarks/vulkan/benchmark "${@:2}"
+fi
+
 need_bench_tools
 
 bench_frames() {
