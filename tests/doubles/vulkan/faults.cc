@@ -9,7 +9,7 @@ Control& state = vulkan_double_control;
 /// Every call that is hooked here may run out of memory, and some may find the device lost.
 bool is_due(bool may_lose_the_device = false) {
   if (state.failure == VK_ERROR_DEVICE_LOST && !may_lose_the_device) return false;
-  return state.calls_until_failure > 0 && --state.calls_until_failure == 0;
+  return state.calls_until_failure > 0 && state.calls_until_failure.fetch_sub(1) == 1;
 }
 
 template <class Next, class... Arguments>

@@ -17,10 +17,10 @@ std::atomic<PFN_vkGetDeviceProcAddr> next_device_function;
 
 /// Takes this layer's link out of the loader's chain.
 template <class Info>
-auto take_link(const void* chain, VkStructureType type) {
-  auto* info = static_cast<Info*>(const_cast<void*>(chain));
-  while (info->sType != type || info->function != VK_LAYER_LINK_INFO) {
-    info = static_cast<Info*>(const_cast<void*>(info->pNext));
+decltype(Info::u.pLayerInfo) take_link(const void* chain, VkStructureType type) {
+  auto* info = const_cast<Info*>(static_cast<const Info*>(chain));
+  if (info->sType != type || info->function != VK_LAYER_LINK_INFO) {
+    return take_link<Info>(info->pNext, type);
   }
   auto* const link = info->u.pLayerInfo;
   info->u.pLayerInfo = link->pNext;
