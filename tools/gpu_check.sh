@@ -53,6 +53,7 @@ pack() {
 
 pack lib //:libtbuf.so.1
 pack lib/tbuf //backends/cuda:libtbuf_backend_cuda.so //examples/classify:libtbuf_op_classifier.so
+pack lib/tbuf //backends/vulkan:libtbuf_backend_vulkan.so
 pack bin //benchmarks/cuda:benchmark //tests/backends/cuda:{frames,kernels,process,runtime}_test
 pack bin //tools/tbuf:tbuf //examples/classify:classify //tests/everyday:cuda_test
 if [[ -n ${DLPACK_PATH:-} ]]; then
