@@ -1,9 +1,11 @@
 #include "backends/posix/descriptor.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/sysinfo.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <climits>
@@ -47,6 +49,8 @@ bool Descriptor::is_writable() const {
 tbuf_identity Descriptor::identity(std::uint64_t offset) const {
   struct stat status{};
   if (fstat(number_, &status) != 0) fail(ErrorCode::io, "cannot identify a file: ", describe());
+  struct statfs system{};
+  if (fstatfs(number_, &system) == 0 && system.f_type == ANON_INODE_FS_MAGIC) return {};
   return {status.st_dev, status.st_ino, offset};
 }
 

@@ -37,7 +37,8 @@ class Descriptor {
   /// False if it was opened for reading only, or is a memfd sealed against writes.
   bool is_writable() const;
 
-  /// Names the memory that begins at `offset` in the file, whichever descriptor leads to it.
+  /// Names the memory that begins at `offset` in the file, whichever descriptor leads to it. It is
+  /// empty if the file has no inode of its own, as a dma-buf has none before Linux 5.3.
   tbuf_identity identity(std::uint64_t offset) const;
 
  private:

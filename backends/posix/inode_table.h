@@ -15,9 +15,11 @@ namespace tbuf::posix {
 template <class State>
 class InodeTable {
  public:
-  /// Returns the file's state, which is `make()` if it has none.
+  /// Returns the file's state, which is `make()` if it has none. A file with no identity shares
+  /// nothing.
   template <class Make>
   std::shared_ptr<State> share(const tbuf_identity& file, Make make) {
+    if (file.object == 0) return make();
     const std::scoped_lock lock(mutex_);
     if (states_.size() >= next_sweep_) {
       std::erase_if(states_, [](const auto& entry) { return entry.second.expired(); });

@@ -1,7 +1,5 @@
 #include "backends/xrt/sharing.h"
 
-#include <linux/magic.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "backends/posix/descriptor.h"
@@ -50,11 +48,6 @@ xrt::bo pin(Card& card, std::uint64_t pointer, std::uint64_t size, std::uint32_t
 
 xrt::bo import_dma_buf(Card& card, std::uint64_t number) {
   const Descriptor file = Descriptor::duplicate(number);
-  struct statfs system{};
-  if (::fstatfs(file.get(), &system) == 0 && system.f_type == ANON_INODE_FS_MAGIC) {
-    fail(ErrorCode::unsupported, "descriptor ", number,
-         " has no inode of its own; pass a dma-buf, on Linux 5.3 or later");
-  }
   return card.dma_bufs().share(file.identity(0), [&] {
     try {
       return require_address(xrt::bo(card.native(), file.get())).get_handle();

@@ -1,6 +1,8 @@
 #include "core/memory/memory.h"
 
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include "core/base/text.h"
 #include "core/memory/span.h"
@@ -127,8 +129,11 @@ bool Memory::identify_by(const tbuf_handle& handle) {
                              handle.type == TBUF_HANDLE_MEMFD ||
                              handle.type == TBUF_HANDLE_OPAQUE_FD;
   if (!is_descriptor || fstat(static_cast<int>(handle.value), &file) != 0) return false;
-  // Some drivers' opaque descriptors are all their one device file, whatever the memory.
-  if (S_ISCHR(file.st_mode)) return false;
+  // Some drivers' opaque descriptors are all their one device file, whatever the memory. Before
+  // Linux 5.3, all dma-bufs have the one anonymous inode.
+  struct statfs system{};
+  fstatfs(static_cast<int>(handle.value), &system);
+  if (S_ISCHR(file.st_mode) || system.f_type == ANON_INODE_FS_MAGIC) return false;
   std::unique_lock lock(rare_changes());
   const tbuf_identity& known = record_->identity;
   if (has_inode_ || (known.issuer == file.st_dev && known.object == file.st_ino)) return false;

@@ -17,7 +17,10 @@ tbuf_test(
     name = "parts_test",
     size = "small",
     srcs = ["parts_test.cc"],
-    deps = ["//backends/phys:sources"],
+    deps = [
+        "//backends/phys:sources",
+        "//backends/posix:inode_table",
+    ],
 )
 
 # The kernel's own drivers are in //tests/guest.

@@ -1,5 +1,7 @@
 // The backend's parts that need no device.
 #include <gmock/gmock.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
@@ -11,6 +13,7 @@
 #include "backends/phys/free_list.h"
 #include "backends/phys/iomem.h"
 #include "backends/phys/uncached.h"
+#include "backends/posix/inode_table.h"
 
 namespace tbuf::phys {
 namespace {
@@ -21,6 +24,17 @@ std::vector<std::uintptr_t> lines_of(std::uintptr_t first, std::uint64_t size) {
   std::vector<std::uintptr_t> lines;
   cache::for_each_line(first, size, 64, [&](std::uintptr_t line) { lines.push_back(line); });
   return lines;
+}
+
+// An eventfd has the anonymous inode that every dma-buf had before Linux 5.3.
+TEST(InodeTable, SharesOnlyAmongDescriptorsOfAFileWithItsOwnInode) {
+  posix::InodeTable<int> table;
+  const auto state_of = [&](const Descriptor& file) {
+    return table.share(file.identity(0), [] { return std::make_shared<int>(); });
+  };
+  const Descriptor memfd(memfd_create("frame", 0));
+  EXPECT_EQ(state_of(memfd), state_of(Descriptor::duplicate(memfd.get())));
+  EXPECT_NE(state_of(Descriptor(eventfd(0, 0))), state_of(Descriptor(eventfd(0, 0))));
 }
 
 TEST(Cache, VisitsTheLinesOfTheRangeAndNoOthers) {
