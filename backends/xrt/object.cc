@@ -1,6 +1,7 @@
 #include "backends/xrt/object.h"
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstring>
 #include <system_error>
@@ -57,13 +58,16 @@ bool is_over_process_pages(const xrt::bo& object, Origin origin, bool is_embedde
 }
 
 /// From 2.16, XRT drops the driver's answer to a sync or a copy (buffer_object in
-/// pcie/linux/shim.cpp). Callers check beforehand what the driver would refuse as invalid, and the
-/// hardware's failures are still in errno.
+/// pcie/linux/shim.cpp), but it is still in errno. Only the driver's own numbers count, since a
+/// call that succeeds may leave another there.
 template <class Transfer>
 void require_success(Transfer transfer) {
+  constexpr std::array failures{EIO, ENODEV, EINVAL, ENOMEM, EFAULT, EOPNOTSUPP, ETIMEDOUT};
   errno = 0;
   transfer();
-  if (errno == EIO || errno == ENODEV) throw std::system_error(errno, std::generic_category());
+  if (std::ranges::count(failures, errno) > 0) {
+    throw std::system_error(errno, std::generic_category());
+  }
 }
 
 /// As much of a range as the bounce object holds at once.

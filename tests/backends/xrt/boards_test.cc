@@ -50,8 +50,10 @@ TEST_P(XrtRelease, ReportsAFailedSyncAndALostCard) {
   const Machine machine({Board::alveo}, GetParam());
   {
     const auto buffer = filled(pattern(100), Device::open("xrt:0"));
-    xrt_layer::fail_next_sync(EIO);
-    EXPECT_REFUSED(buffer->sync_for_read(), device, "100 bytes from the card", "dmesg");
+    for (const int error : {EIO, EINVAL, EFAULT, ETIMEDOUT}) {
+      xrt_layer::fail_next_sync(error);
+      EXPECT_REFUSED(buffer->sync_for_read(), device, "100 bytes from the card", "dmesg");
+    }
     EXPECT_EQ(fetch(*buffer), pattern(100));
 
     xrt_layer::fail_next_sync(ENODEV);
@@ -165,6 +167,13 @@ TEST_P(XrtRelease, ACardWithoutDmaGivesDeviceMemoryThatTakesAnyRange) {
   buffer->view(bytes_desc(3), 130)->fill_bytes(2);
   EXPECT_EQ(copy_of(on_card(*buffer).subspan(129, 5)), (Bytes{1, 2, 2, 2, 1}));
   EXPECT_EQ(fetch(*buffer->view(bytes_desc(5), 129)), (Bytes{1, 2, 2, 2, 1}));
+}
+
+TEST_P(XrtRelease, ACardWithoutDmaRefusesToSyncPartOfAnAdoptedObject) {
+  const Machine machine({Board::alveo_without_dma}, GetParam());
+  const Device device = Device::open("xrt:0");
+  const auto buffer = from_xrt(bytes_desc(4096), xrt::bo(to_xrt(device), 4096, 0), device);
+  EXPECT_REFUSED(buffer->sync_for_write(128, 64), device, "64 bytes to the card");
 }
 
 TEST(XrtAlveo, ExportsOnlyWholeObjectsThatHaveTheDriversPages) {
