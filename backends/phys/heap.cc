@@ -25,6 +25,8 @@ class Heap : public Source {
         heap_(open_file(folder() + name, O_RDONLY, how_to_find_a_heap())),
         cached_(cached) {}
 
+  bool has_addresses() const override { return false; }
+
   Piece allocate(std::uint64_t size) override {
     posix::require_machine_has(size);
     dma_heap_allocation_data request{.len = size, .fd_flags = O_RDWR | O_CLOEXEC};

@@ -11,20 +11,21 @@
 
 #include <bit>
 #include <numeric>
+#include <span>
 
 namespace tbuf::phys {
 namespace {
 
 /// The physical address of each page, or nothing if the kernel hides them.
-std::vector<std::uint64_t> read_pagemap(const Block& block, std::uint64_t page_size) {
+std::vector<std::uint64_t> read_pagemap(std::span<const std::byte> bytes, std::uint64_t page_size) {
   constexpr std::uint64_t present = std::uint64_t{1} << 63;
   constexpr std::uint64_t frame_bits = (std::uint64_t{1} << 55) - 1;
   const std::uint64_t frame_size = posix::page_size();
   const Descriptor pagemap(open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC));
   std::vector<std::uint64_t> pages;
-  for (std::uint64_t offset = 0; offset < block.size(); offset += page_size) {
+  for (std::uint64_t offset = 0; offset < bytes.size(); offset += page_size) {
     const std::uint64_t index =
-        reinterpret_cast<std::uintptr_t>(block.data() + offset) / frame_size;
+        reinterpret_cast<std::uintptr_t>(&bytes[offset]) / frame_size;
     std::uint64_t entry = 0;
     const auto position = static_cast<off_t>(index * sizeof entry);
     if (pread(pagemap.get(), &entry, sizeof entry, position) != sizeof entry) return {};
@@ -48,7 +49,12 @@ HugeBlock::HugeBlock(Descriptor memfd, Mapping mapping, std::uint64_t page_size)
     : Block(std::move(mapping), true),
       memfd_(std::move(memfd)),
       page_size_(page_size),
-      pages_(read_pagemap(*this, page_size)) {}
+      pages_(read_pagemap({data(), size()}, page_size)) {}
+
+bool HugeBlock::are_addresses_shown() {
+  const std::byte on_the_stack{};
+  return !read_pagemap({&on_the_stack, 1}, 1).empty();
+}
 
 std::shared_ptr<HugeBlock> HugeBlock::create(std::uint64_t page_size, std::uint64_t count) {
   const unsigned size_flag = static_cast<unsigned>(std::countr_zero(page_size)) << MAP_HUGE_SHIFT;
@@ -84,7 +90,7 @@ bool HugeBlock::sort_pages() {
   for (std::uint64_t offset = 0; offset < size(); offset += page_size_) {
     *static_cast<volatile std::byte*>(data() + offset) = std::byte{0};  // Maps it again.
   }
-  pages_ = read_pagemap(*this, page_size_);
+  pages_ = read_pagemap({data(), size()}, page_size_);
   return true;
 }
 

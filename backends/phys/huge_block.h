@@ -18,6 +18,9 @@ class HugeBlock : public Block {
   /// Maps a caller's memfd, which must be of huge pages.
   static Piece import_memfd(const tbuf_handle& handle, std::uint64_t size);
 
+  /// Whether the kernel tells this process where its pages are.
+  static bool are_addresses_shown();
+
   HugeBlock(Descriptor memfd, Mapping mapping, std::uint64_t page_size);
 
   bool has_address() const override { return !pages_.empty(); }

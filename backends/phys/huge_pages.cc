@@ -42,6 +42,8 @@ class HugePages : public Source {
   explicit HugePages(std::uint64_t page_size)
       : Source(describe_pool(page_size), cache::granule()), page_size_(page_size) {}
 
+  bool has_addresses() const override { return HugeBlock::are_addresses_shown(); }
+
   Piece allocate(std::uint64_t size) override {
     const std::scoped_lock lock(mutex_);
     for (Chunk& chunk : chunks_) {

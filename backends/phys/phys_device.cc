@@ -76,6 +76,7 @@ class PhysDevice {
     info.selector = selector_.c_str();
     info.description = source_ ? source_->description().c_str() : importer_description;
     info.address_space = TBUF_SPACE_PHYSICAL;
+    if (!source_ || !source_->has_addresses()) info.flags |= TBUF_DEVICE_ALLOCATES_NO_ADDRESS;
     info.sync_granularity = source_ ? source_->sync_granularity() : UINT64_MAX;
   }
 

@@ -38,6 +38,7 @@ class Region : public Source {
  public:
   Region(std::string_view what, std::string device_path, std::shared_ptr<RegionBlock> block);
 
+  bool has_addresses() const override { return block_->has_address(); }
   Piece allocate(std::uint64_t size) override { return allocate_aligned(size, 1); }
   Piece allocate_aligned(std::uint64_t size, std::uint64_t alignment);
   void release(const Piece& piece) override;

@@ -26,6 +26,9 @@ class Source {
   const std::string& description() const { return description_; }
   std::uint64_t sync_granularity() const { return granularity_; }
 
+  /// Whether what it allocates has a physical address.
+  virtual bool has_addresses() const = 0;
+
   virtual Piece allocate(std::uint64_t size) = 0;
   /// Undoes `allocate`.
   virtual void release(const Piece& piece) = 0;

@@ -53,6 +53,10 @@ class BackendDevice {
   /// Whether the URI gave the pool's size. If not, the pool is the backend's cache.
   bool has_requested_pool() const { return has_requested_pool_; }
   bool has_addresses() const { return info_.address_space != TBUF_SPACE_NONE; }
+  tbuf_address_space space_of_allocations() const {
+    return (info_.flags & TBUF_DEVICE_ALLOCATES_NO_ADDRESS) != 0 ? TBUF_SPACE_NONE
+                                                                 : info_.address_space;
+  }
   bool shares_addresses_with(const BackendDevice& other) const {
     return info_.domain == other.info_.domain;
   }

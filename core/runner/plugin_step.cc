@@ -19,7 +19,7 @@ PluginStep::PluginStep(const PluginOp& op, std::int32_t tactic, const Tensors& t
                        const DeviceRef& device)
     : context_{sizeof context_,       device->backend_name().c_str(),
                device->uri().c_str(), device->info().ordinal,
-               device->info().native, device->info().address_space},
+               device->info().native, device->space_of_allocations()},
       clone_(op.clone_for(context_)),
       reach_(OpReach::of(*clone_, device)),
       input_count_(tensors.inputs.size()) {

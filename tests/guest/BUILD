@@ -6,6 +6,7 @@ tbuf_binary(
     testonly = True,
     srcs = [
         "camera_test.cc",
+        "child.h",
         "dma_buf_test.cc",
         "dpu_test.cc",
         "edu.cc",

@@ -5,6 +5,7 @@
 #include "tbuf/interop/vart.hpp"
 #include "tests/backends/phys/checks.h"
 #include "tests/doubles/vart/dpu.h"
+#include "tests/guest/child.h"
 #include "tests/guest/edu.h"
 
 namespace tbuf::phys_test {
@@ -57,6 +58,21 @@ TEST_F(DpuOnEdu, RefusesScatteredMemoryByName) {
   const Buffer left = create(device, 2 * page)->view(*runner->get_input_tensors()[0], page - 50);
   EXPECT_THAT([&] { runner->run({left.get(), runner->get_inputs()[1]}, runner->get_outputs()); },
               refuses(ErrorCode::unsupported, "'left' takes 200 bytes, and only the first 50"));
+}
+
+TEST(DpuAddresses, AreHostPointersWhereTheKernelHidesThePhysicalOnes) {
+  const auto expect_host_pointers = [](const char* uri) {
+    const auto dpu = std::make_shared<doubles::Dpu>(nullptr);
+    const auto runner = Runner::create({.steps = {{from_vart(dpu, *doubles::DpuModel().subgraph)}}},
+                                       Device::open(uri));
+    store(*runner->get_inputs()[0], pattern(200, 1));
+    store(*runner->get_inputs()[1], pattern(120, 2));
+    runner->run(runner->get_inputs(), runner->get_outputs());
+    EXPECT_EQ(load(*runner->get_outputs()[0]), pattern(200, 1)) << uri;
+    EXPECT_EQ(dpu->host_items, 2) << uri;
+  };
+  expect_host_pointers("phys:heap?name=system");
+  as_nobody([&] { expect_host_pointers("phys:hugetlb"); });
 }
 
 TEST(DpuDetection, AGraphicsDriverIsNoDpu) {

@@ -4,7 +4,6 @@
 #include <linux/videodev2.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -13,6 +12,7 @@
 #include <iostream>
 #include <map>
 #include "tests/backends/phys/checks.h"
+#include "tests/guest/child.h"
 #include "tests/guest/edu.h"
 
 namespace tbuf::phys_test {
@@ -35,19 +35,6 @@ std::size_t free_huge_pages() {
 }
 
 /// Runs `checks` in a forked child, whose failures are the test's.
-void in_child(const std::function<void()>& checks) {
-  std::fflush(stdout);
-  const pid_t child = fork();
-  if (child == 0) {
-    EXPECT_NO_THROW(checks());
-    std::fflush(stdout);
-    _exit(testing::Test::HasFailure() ? 1 : 0);
-  }
-  int status = -1;
-  waitpid(child, &status, 0);
-  EXPECT_EQ(status, 0);
-}
-
 class Dma : public testing::TestWithParam<std::string> {
  protected:
   static constexpr std::size_t size = 3000;
@@ -319,15 +306,6 @@ TEST(DmaBuf, ACameraFrameImportsReadOnlyAndConverts) {
   EXPECT_EQ(planes[last_pixel], 255);
   EXPECT_EQ(planes[last_pixel + height * width], 0);
   EXPECT_EQ(planes[last_pixel + 2 * height * width], 0);
-}
-
-void as_nobody(const std::function<void()>& checks) {
-  devices();  // Loads the plugin.
-  in_child([&] {
-    ASSERT_EQ(setuid(65534), 0);
-    prctl(PR_SET_DUMPABLE, 1);  // As in a process that this user started, /proc/self is its own.
-    checks();
-  });
 }
 
 TEST(Remedies, WithoutPrivilegeHugePagesWorkButHaveNoAddress) {

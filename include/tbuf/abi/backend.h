@@ -43,7 +43,9 @@ typedef struct tbuf_uri {
 
 enum {
   /* The core reports queued work that races on this device's streams or memory. */
-  TBUF_DEVICE_CHECKS_ORDER = 1 << 0
+  TBUF_DEVICE_CHECKS_ORDER = 1 << 0,
+  /* Since release 2. It wraps addresses, but what it allocates has TBUF_MEMORY_NO_ADDRESS. */
+  TBUF_DEVICE_ALLOCATES_NO_ADDRESS = 1 << 1
 };
 
 /* Filled by `open`. It arrives with usable defaults, and its strings must live until `close`. */

@@ -101,6 +101,7 @@ typedef struct tbuf_context {
 
   /* Since release 2. */
 
+  /* That of the buffers which the device allocates, or TBUF_SPACE_NONE if they have no address. */
   tbuf_address_space address_space;
 } tbuf_context;
 

@@ -90,10 +90,7 @@ inline bool can_give(DpuAddresses wanted, const tbuf_context& context) {
   if (wanted != DpuAddresses::physical) return std::string_view(context.backend) == "sim";
   // A DPU on a PCIe card reaches only its own bank, and VART does not say which card that is on.
   if (!TBUF_HAS(tbuf_context, &context, address_space) || has_pcie_xrt_driver()) return false;
-  const std::string_view uri = context.device_uri;
-  const bool has_only_dma_bufs = uri.starts_with("phys:heap") || uri.starts_with("phys:dmabuf");
-  return context.address_space == TBUF_SPACE_XRT ||
-         (context.address_space == TBUF_SPACE_PHYSICAL && !has_only_dma_bufs);
+  return context.address_space == TBUF_SPACE_XRT || context.address_space == TBUF_SPACE_PHYSICAL;
 }
 
 }  // namespace tbuf::detail
