@@ -24,8 +24,7 @@ std::vector<std::uint64_t> read_pagemap(std::span<const std::byte> bytes, std::u
   const Descriptor pagemap(open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC));
   std::vector<std::uint64_t> pages;
   for (std::uint64_t offset = 0; offset < bytes.size(); offset += page_size) {
-    const std::uint64_t index =
-        reinterpret_cast<std::uintptr_t>(&bytes[offset]) / frame_size;
+    const std::uint64_t index = reinterpret_cast<std::uintptr_t>(&bytes[offset]) / frame_size;
     std::uint64_t entry = 0;
     const auto position = static_cast<off_t>(index * sizeof entry);
     if (pread(pagemap.get(), &entry, sizeof entry, position) != sizeof entry) return {};

@@ -12,6 +12,7 @@
 
 namespace tbuf::phys_test {
 
+/// Runs `checks` in a forked child, whose failures are the test's.
 inline void in_child(const std::function<void()>& checks) {
   std::fflush(stdout);
   const pid_t child = fork();

@@ -71,7 +71,7 @@ TEST(DpuAddresses, AreHostPointersWhereTheKernelHidesThePhysicalOnes) {
     EXPECT_EQ(load(*runner->get_outputs()[0]), pattern(200, 1)) << uri;
     EXPECT_EQ(dpu->host_items, 2) << uri;
   };
-  expect_host_pointers("phys:heap?name=system");
+  expect_host_pointers("phys:heap");
   as_nobody([&] { expect_host_pointers("phys:hugetlb"); });
 }
 

@@ -34,7 +34,6 @@ std::size_t free_huge_pages() {
   return count;
 }
 
-/// Runs `checks` in a forked child, whose failures are the test's.
 class Dma : public testing::TestWithParam<std::string> {
  protected:
   static constexpr std::size_t size = 3000;
