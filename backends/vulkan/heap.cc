@@ -67,6 +67,9 @@ void Heap::destroy(Buffer* buffer) noexcept {
   by_pointer_.remove(reinterpret_cast<std::uintptr_t>(buffer->host), buffer);
   if (buffer->has_aliases) --aliased_count_;
   if (buffer->allocation != nullptr) {
+    // A line that stayed dirty would one day be written over what the GPU gave its next owner.
+    if (buffer->host != nullptr)
+      vmaFlushAllocation(allocator_, buffer->allocation, 0, buffer->size);
     vmaDestroyBuffer(allocator_, buffer->buffer, buffer->allocation);
   }
   delete buffer;

@@ -210,15 +210,22 @@ void Queue::retire(Ticket reached) {
     spare_commands_.push_back(submitted_.front().commands);
     const Batch batch = std::move(submitted_.front());
     submitted_.pop_front();
-    for (const auto& deliver : batch.deliveries) deliver();
+    try {
+      for (const auto& deliver : batch.deliveries) deliver();
+    } catch (const Error& error) {
+      lose(error.what());
+    }
     completed_ = batch.ticket;
   }
 }
 
 void Queue::check_or_lose(VkResult result, const char* call) {
-  if (result == VK_SUCCESS) return;
+  if (result != VK_SUCCESS) lose(plugin::concat(call, " failed with ", to_string(result)));
+}
+
+void Queue::lose(std::string reason) {
   if (!is_lost_.exchange(true)) {
-    loss_ = plugin::concat(call, " failed with ", to_string(result));
+    loss_ = std::move(reason);
     // Whoever gets the error frees the memory of the work.
     if (api_.lock_queue != nullptr) api_.lock_queue(api_.queue_lock);
     api_.vkQueueWaitIdle(api_.queue);

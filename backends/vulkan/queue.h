@@ -23,8 +23,8 @@ using Ticket = std::uint64_t;
 /// A submission costs as much as dozens of commands, so commands gather in an open batch. A wait
 /// submits it at once, and otherwise a thread does so shortly after `mark`.
 ///
-/// If a submission or a wait fails, work that was accepted is gone. The queue is then idle and
-/// lost, and every call that needs it throws `DeviceLost`.
+/// If a submission, a wait or a delivery fails, work that was accepted is gone. The queue is then
+/// idle and lost, and every call that needs it throws `DeviceLost`.
 class Queue {
  public:
   /// The open batch, which its holder has to itself.
@@ -93,6 +93,7 @@ class Queue {
   void submit_open_batch();
   void retire(Ticket reached);
   void check_or_lose(VkResult result, const char* call);
+  void lose(std::string reason);
   void require_alive() const;
 
   VkResult submit_to_driver(const VkSubmitInfo& batch, VkFence fence) const;

@@ -281,7 +281,12 @@ void VulkanDevice::wait_event(void* stream, void* event) {
   const auto& [owner, ticket] = *static_cast<Event*>(event);
   if (ticket <= owner.queue.completed() || (stream != nullptr && &owner == context_.get())) return;
   owner.require_driver();
-  owner.queue.wait(ticket);
+  try {
+    owner.queue.wait(ticket);
+  } catch (const plugin::DeviceLost& loss) {
+    if (&owner == context_.get()) throw;
+    plugin::fail(ErrorCode::device, "the event is of another GPU: ", loss.what());
+  }
 }
 
 bool VulkanDevice::query_event(void* event) {

@@ -47,7 +47,8 @@ struct tbuf_vulkan_stream {
   tbuf_status (*record)(const tbuf_vulkan_stream* stream,
                         void (*body)(VkCommandBuffer commands, void* context), void* context,
                         tbuf_error* error);
-  /// As vkQueueSubmit, with one batch.
+  /// As vkQueueSubmit, with one batch. What it signals does not cover earlier copies to ordinary
+  /// host memory, which the library finishes itself.
   tbuf_status (*submit)(const tbuf_vulkan_stream* stream, const VkSubmitInfo* batch, VkFence fence,
                         tbuf_error* error);
 };

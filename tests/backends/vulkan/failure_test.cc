@@ -2,8 +2,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <filesystem>
 
+#include "tests/backends/vulkan/application.h"
 #include "tests/backends/vulkan/fixture.h"
 
 namespace tbuf::vulkan_test {
@@ -92,6 +94,52 @@ TEST(DoubleLoss, FailsEveryLaterCallUntilTheDeviceIsOpenedAfresh) {
     EXPECT_REFUSED(seen_by_gpu(*buffer), device, "lost");
   }
   use_everything(Device::open("vulkan:0"));
+}
+
+TEST(DoubleLoss, SparesADeviceThatWaitsForTheLostOne) {
+  Application application(0);
+  const Device healthy = vulkan::adopt_device(application.foreign());
+  const Buffer kept = holding_bytes(noise(64), healthy);
+  for (const int call : {1, 2, 3}) {
+    const Stream doomed(Device::open("vulkan:0"));
+    const Buffer buffer = TensorBuffer::create(bytes_desc(64 << 20), doomed);
+    buffer->fill_bytes(1, doomed);
+    const Event filled = doomed.record();
+    control().failure = VK_ERROR_DEVICE_LOST;
+    control().calls_until_failure = call;
+    try {
+      Stream(healthy).wait(filled);
+      filled.synchronize();
+    } catch (const Error& error) {
+      EXPECT_EQ(error.code(), ErrorCode::device);
+    }
+    control().calls_until_failure = 0;
+    EXPECT_EQ(seen_by_gpu(*kept), noise(64));
+  }
+}
+
+TEST(DoubleDownloads, ThatAreNotDeliveredFailEveryStreamThatHadOne) {
+  const OnMachine machine("noncoherent");
+  int failed_runs = 0;
+  for (int call = 1; call < 8; ++call) {
+    std::array outputs{Bytes(64), Bytes(64)};
+    const Device gpu = Device::open("vulkan:0");
+    const Buffer buffer = holding_bytes(noise(64), gpu);
+    const std::array streams{Stream(gpu), Stream(gpu)};
+    for (const int i : {0, 1}) buffer->copy_to_host(0, outputs[i].data(), 64, 0, streams[i]);
+    control().failure = VK_ERROR_OUT_OF_HOST_MEMORY;
+    control().calls_until_failure = call;
+    for (const int i : {1, 0}) {
+      try {
+        streams[i].synchronize();
+        EXPECT_EQ(outputs[i], noise(64)) << "call " << call;
+      } catch (const Error&) {
+        ++failed_runs;
+      }
+    }
+    control().calls_until_failure = 0;
+  }
+  EXPECT_GT(failed_runs, 0);
 }
 
 TEST(Exhaustion, TooLargeAnAllocationLeavesTheDeviceInUse) {

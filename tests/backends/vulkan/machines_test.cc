@@ -65,6 +65,16 @@ TEST(DoubleSyncs, MoveOnlyTheirRangeAndAreNeeded) {
   }
 }
 
+// A line that stayed dirty would one day be written over what the GPU gave its next owner.
+TEST(DoubleSyncs, FreeingWritesTheHostsCacheBack) {
+  const OnMachine machine("noncoherent");
+  const Device gpu = Device::open("vulkan:0?pool=0");
+  Buffer shared = TensorBuffer::create(bytes_desc(4096), gpu, MemoryKind::shared);
+  control().bytes_flushed = 0;
+  shared.reset();
+  EXPECT_GE(control().bytes_flushed, 4096);
+}
+
 TEST(DoubleListing, AutoNeverTakesASoftwareDriver) {
   const auto all = devices();
   const auto listed = std::ranges::find(all, "vulkan:0", &DeviceInfo::uri);

@@ -89,5 +89,20 @@ TEST_F(DoubleQueueing, SmallCopiesShareSubmissionsAndNeedBarriersOnlyWhereTheyCo
   }
 }
 
+// The validation layer cannot follow a shader's accesses by address.
+TEST_F(DoubleQueueing, ACopyOfAShadersResultComesAfterABarrier) {
+  const Buffer from = holding_bytes(noise(64), gpu_);
+  const Buffer wide = TensorBuffer::create(bytes_desc(64).with_dtype(DType::int16), stream_);
+  const Buffer copy = TensorBuffer::create(*wide->get_tensor(), stream_);
+  control().submissions = control().barriers = control().dispatches = 0;
+  TensorBuffer::copy_tensor_buffer(from.get(), wide.get(), {}, stream_);
+  TensorBuffer::copy_tensor_buffer(wide.get(), copy.get(), {}, stream_);
+  stream_.synchronize();
+  // One follows the shader's table. One follows the shader, unless its submission ends there.
+  const int submissions = control().submissions;
+  EXPECT_EQ(control().dispatches, 1);
+  EXPECT_EQ(control().barriers - 2 * submissions, 3 - submissions);
+}
+
 }  // namespace
 }  // namespace tbuf::vulkan_test

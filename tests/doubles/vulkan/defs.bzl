@@ -4,6 +4,8 @@ load("@tbuf_vulkan//:defs.bzl", "LAVAPIPE", "NEEDS_LAVAPIPE", "VALIDATION_ROOT")
 load("//tools/bazel:defs.bzl", "plugin_path")
 
 _ENV = {
+    # Mesa complains where it cannot write its cache, as in Bazel's sandbox.
+    "MESA_SHADER_CACHE_DISABLE": "true",
     # Mesa's own layer looks for a display.
     "NODEVICE_SELECT": "1",
     "TBUF_TEST_DEVICES": "vulkan:0",
