@@ -14,6 +14,7 @@ class ExportingRegion : public Source {
   /// `file` is the region's device, opened as it was for the mapping.
   ExportingRegion(std::shared_ptr<Region> region, Descriptor file);
 
+  bool has_addresses() const override { return region_->has_addresses(); }
   Piece allocate(std::uint64_t size) override;
   /// An exported piece stays taken until its dma-buf has ended, even if this device closes first.
   void release(const Piece& piece) override;
