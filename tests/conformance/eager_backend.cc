@@ -175,7 +175,7 @@ class Eager {
   }
 
  private:
-  static constexpr std::uint64_t capacity = 16 << 20;
+  static constexpr std::uint64_t capacity = 64 << 20;
 
   struct Point {
     const Eager* device;

@@ -14,10 +14,6 @@ namespace {
 
 using Seconds = std::chrono::duration<double>;
 
-constexpr std::size_t ballast_size = 1 << 20;
-// Each count is tried with uploads and then with downloads, since either may block or be at fault.
-// The last stays below the length at which queueing waits for a stream.
-constexpr int ballast_counts[Hold::most_effort + 1] = {16, 16, 128, 128, 960, 960};
 constexpr std::chrono::milliseconds gate_time_per_effort{10};
 constexpr std::chrono::milliseconds look_interval{2};
 
@@ -112,6 +108,11 @@ Hold::Hold(const Stream& stream, int effort, std::function<void()> before_openin
 Hold::~Hold() = default;
 
 void Hold::keep_busy(const Stream& stream, int effort) {
+  // Transfers pile up only if each takes longer than queueing it, so they grow in size too. Each
+  // load is tried with uploads and then with downloads, since either may block or be at fault.
+  const int load = effort / 2;
+  const std::size_t ballast_size = std::size_t{1 << 20} << (2 * load);
+  const int ballast_count = 16 << load;
   const Device device = stream.device();
   ballast_ = TensorBuffer::create(bytes_desc(ballast_size, "ballast"), device, MemoryKind::device);
   ballast_->fill_bytes(0);
@@ -120,7 +121,7 @@ void Hold::keep_busy(const Stream& stream, int effort) {
   TensorBuffer* from = ballast_on_host_.get();
   TensorBuffer* to = ballast_.get();
   if (effort % 2 == 1) std::swap(from, to);
-  for (int count = 0; count < ballast_counts[effort]; ++count) queue_copy(from, to, stream);
+  for (int count = 0; count < ballast_count; ++count) queue_copy(from, to, stream);
 }
 
 bool Hold::release() {
