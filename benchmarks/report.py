@@ -264,7 +264,7 @@ def main() -> None:
     times, machine = read_times(arguments.results)
     # The page has two halves. Each names its machine, and stays as it is if it was not measured.
     measured = {race.partition("/")[0] for race in times}
-    sections = {}
+    sections: dict[str, str] = {}
     if measured & {"copy", "matrix"}:
         sections |= {
             "machine of copies": f"Measured on: {machine}.",
