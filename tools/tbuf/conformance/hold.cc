@@ -14,6 +14,19 @@ namespace {
 
 using Seconds = std::chrono::duration<double>;
 
+constexpr std::size_t least_ballast = 1 << 20;
+
+/// The transfers that keep a stream busy. They pile up only if each takes longer than queueing it.
+struct Load {
+  std::size_t piece;
+  std::size_t total;
+};
+
+// Each is tried with uploads and then with downloads, since either may block or be at fault. Even
+// in the least pieces, the last stays below the length at which queueing waits for a stream.
+constexpr Load loads[] = {{least_ballast, 16 << 20}, {4 << 20, 128 << 20}, {16 << 20, 960 << 20}};
+static_assert(2 * std::size(loads) == Hold::most_effort + 1);
+
 constexpr std::chrono::milliseconds gate_time_per_effort{10};
 constexpr std::chrono::milliseconds look_interval{2};
 
@@ -107,21 +120,28 @@ Hold::Hold(const Stream& stream, int effort, std::function<void()> before_openin
 
 Hold::~Hold() = default;
 
-void Hold::keep_busy(const Stream& stream, int effort) {
-  // Transfers pile up only if each takes longer than queueing it, so they grow in size too. Each
-  // load is tried with uploads and then with downloads, since either may block or be at fault.
-  const int load = effort / 2;
-  const std::size_t ballast_size = std::size_t{1 << 20} << (2 * load);
-  const int ballast_count = 16 << load;
-  const Device device = stream.device();
-  ballast_ = TensorBuffer::create(bytes_desc(ballast_size, "ballast"), device, MemoryKind::device);
+/// Allocates up to `size` bytes on each side, and returns how many the device had room for.
+std::size_t Hold::make_ballast(const Device& device, std::size_t size) {
+  try {
+    ballast_ = TensorBuffer::create(bytes_desc(size, "ballast"), device, MemoryKind::device);
+    ballast_on_host_ = host_buffer(device, size);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::out_of_memory || size == least_ballast) throw;
+    ballast_.reset();
+    return make_ballast(device, least_ballast);
+  }
   ballast_->fill_bytes(0);
-  ballast_on_host_ = host_buffer(device, ballast_size);
   ballast_on_host_->fill_bytes(0);
+  return size;
+}
+
+void Hold::keep_busy(const Stream& stream, int effort) {
+  const auto [piece, total] = loads[effort / 2];
+  const std::size_t size = make_ballast(stream.device(), piece);
   TensorBuffer* from = ballast_on_host_.get();
   TensorBuffer* to = ballast_.get();
   if (effort % 2 == 1) std::swap(from, to);
-  for (int count = 0; count < ballast_count; ++count) queue_copy(from, to, stream);
+  for (std::size_t moved = 0; moved < total; moved += size) queue_copy(from, to, stream);
 }
 
 bool Hold::release() {

@@ -27,6 +27,7 @@ class Hold {
  private:
   class Gate;
 
+  std::size_t make_ballast(const Device& device, std::size_t size);
   void keep_busy(const Stream& stream, int effort);
 
   std::unique_ptr<Gate> gate_;
