@@ -31,3 +31,12 @@ tbuf_library(
     hdrs = ["stack.h"],
     visibility = ["//tests:__subpackages__"],
 )
+
+# Every tbuf_test links this.
+tbuf_library(
+    name = "tsan_suppressions",
+    testonly = True,
+    srcs = ["tsan_suppressions.cc"],
+    visibility = ["//:__subpackages__"],
+    alwayslink = True,
+)

@@ -50,7 +50,7 @@ def plugin_path(plugins):
     """The TBUF_PLUGIN_PATH under which a test finds `plugins`, given as full labels."""
     return ":".join({Label(plugin).package: None for plugin in plugins}.keys())
 
-def tbuf_test(name, plugins = [], copts = [], data = [], env = {}, linkopts = [], **kwargs):
+def tbuf_test(name, plugins = [], copts = [], data = [], deps = [], env = {}, linkopts = [], **kwargs):
     """A GoogleTest program that can load `plugins`. Unoptimised, which halves its build time."""
     native.cc_test(
         name = name,
@@ -58,7 +58,7 @@ def tbuf_test(name, plugins = [], copts = [], data = [], env = {}, linkopts = []
         data = data + plugins,
         env = dict({"TBUF_PLUGIN_PATH": plugin_path(plugins)}, **env),
         linkopts = linkopts + ["-lgtest_main", "-lgmock", "-lgtest", "-pthread"],
-        **joined(name, kwargs)
+        **joined(name, dict(kwargs, deps = deps + ["@tensorbuf//tests/support:tsan_suppressions"]))
     )
 
 def tbuf_pytest(name, src, python = "TBUF_TEST_PYTHON", plugins = [], data = [], env = {}, tags = [], **kwargs):
