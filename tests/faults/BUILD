@@ -16,6 +16,7 @@ tbuf_test(
         "failing_op.h",
     ],
     data = [":libflawed_plugin.so"],
+    shard_count = 3,  # Under ThreadSanitizer it would run alone for a minute after the rest.
     tags = ["threads"],
     deps = [
         "//:tbuf",

@@ -1,4 +1,5 @@
-load("//tools/bazel:defs.bzl", "tbuf_library")
+load("//tools/bazel:defs.bzl", "TEST_COPTS", "tbuf_library")
+load("//tools/bazel:precompiled_header.bzl", "precompiled_header")
 
 tbuf_library(
     name = "refusal",
@@ -30,6 +31,25 @@ tbuf_library(
     testonly = True,
     hdrs = ["stack.h"],
     visibility = ["//tests:__subpackages__"],
+)
+
+# Every tbuf_test includes these first. clang-tidy does not, so it still finds a missing include.
+precompiled_header(
+    name = "common_headers",
+    testonly = True,
+    copts = TEST_COPTS,
+    system_headers = [
+        "chrono",
+        "filesystem",
+        "fstream",
+        "future",
+        "gmock/gmock.h",
+        "gtest/gtest.h",
+        "random",
+        "ranges",
+        "thread",
+    ],
+    visibility = ["//:__subpackages__"],
 )
 
 # Every tbuf_test links this.

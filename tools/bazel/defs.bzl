@@ -50,15 +50,19 @@ def plugin_path(plugins):
     """The TBUF_PLUGIN_PATH under which a test finds `plugins`, given as full labels."""
     return ":".join({Label(plugin).package: None for plugin in plugins}.keys())
 
+# Tests are not optimised, which halves their build time.
+TEST_COPTS = COPTS + ["-O0", "-U_FORTIFY_SOURCE"]
+
 def tbuf_test(name, plugins = [], copts = [], data = [], deps = [], env = {}, linkopts = [], **kwargs):
-    """A GoogleTest program that can load `plugins`. Unoptimised, which halves its build time."""
+    """A GoogleTest program that can load `plugins`."""
+    support = ["@tensorbuf//tests/support:common_headers", "@tensorbuf//tests/support:tsan_suppressions"]
     native.cc_test(
         name = name,
-        copts = COPTS + ["-O0", "-U_FORTIFY_SOURCE"] + copts,
+        copts = TEST_COPTS + ["-include", "tests/support/common_headers.h"] + copts,
         data = data + plugins,
         env = dict({"TBUF_PLUGIN_PATH": plugin_path(plugins)}, **env),
         linkopts = linkopts + ["-lgtest_main", "-lgmock", "-lgtest", "-pthread"],
-        **joined(name, dict(kwargs, deps = deps + ["@tensorbuf//tests/support:tsan_suppressions"]))
+        **joined(name, dict(kwargs, deps = deps + support))
     )
 
 def tbuf_pytest(name, src, python = "TBUF_TEST_PYTHON", plugins = [], data = [], env = {}, tags = [], **kwargs):
