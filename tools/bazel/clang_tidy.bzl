@@ -7,12 +7,9 @@ def _check(ctx, source, context):
     args = ctx.actions.args()
     args.add_all([stamp, "--quiet", "--config-file=" + ctx.file._config.path])
 
-    # These checks take a quarter of the time, and a test's own speed does not matter.
-    if ctx.label.package.startswith("tests/"):
-        args.add("--checks=-performance-*")
     args.add_all([source, "--"])
     ctx.actions.run_shell(
-        command = 'stamp=$1; shift; clang-tidy-19 "$@" >"$stamp" 2>&1 || { cat "$stamp"; exit 1; }',
+        command = 'stamp=$1; shift; clang-tidy-22 "$@" >"$stamp" 2>&1 || { cat "$stamp"; exit 1; }',
         arguments = [args, compiler_flags(ctx, source, context)],
         inputs = depset([source, ctx.file._config], transitive = [context.headers]),
         outputs = [stamp],

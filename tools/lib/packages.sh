@@ -247,7 +247,7 @@ need_package_test_tools() {
 }
 
 need_lint_tools() {
-  need_debian clang-format-19 clang-tidy-19 git libclang-rt-19-dev shellcheck
+  need_debian clang-format-19 clang-tidy-22 git libclang-rt-22-dev shellcheck
   need_conda buildifier buildifier=8.5.1
   need_pypi linters hatchling==1.27.0 mypy==1.18.2 numpy==2.2.6 ruff==0.14.0 safetensors==0.6.2
   PATH=$TBUF_CACHE/buildifier/bin:$TBUF_CACHE/linters/bin:$PATH

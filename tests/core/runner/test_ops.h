@@ -5,6 +5,7 @@
 #include <tbuf/tbuf.h>
 
 #include <atomic>
+#include <cmath>
 
 namespace tbuf::test_ops {
 
@@ -61,7 +62,7 @@ class Scale {
     for (std::size_t item = 0; item < input.batch(); ++item) {
       for (std::size_t i = 0; i < count; ++i) {
         products[i] = input.item<float>(item)[i] * factor_;
-        if (products[i] != products[i]) throw std::domain_error("it met a NaN");
+        if (std::isnan(products[i])) throw std::domain_error("it met a NaN");
       }
       std::copy_n(products, count, call.output(0).item<float>(item));
     }
