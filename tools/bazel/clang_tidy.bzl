@@ -20,7 +20,7 @@ def _check(ctx, source, context):
     return stamp
 
 def _clang_tidy_impl(target, ctx):
-    if CcInfo not in target or not hasattr(ctx.rule.attr, "copts"):
+    if CcInfo not in target or not hasattr(ctx.rule.attr, "copts") or not hasattr(ctx.rule.files, "srcs"):
         return []
     context = target[CcInfo].compilation_context
     sources = [
