@@ -197,7 +197,7 @@ class Benchmark {
 }  // namespace tbuf::vulkan
 
 int main(int argc, char** argv) try {
-  const int rounds = argc > 2 ? std::stoi(argv[2]) : 30;
+  const int rounds = argc > 2 ? static_cast<int>(std::strtol(argv[2], nullptr, 10)) : 30;
   if (argc > 3 || rounds < 1) {
     std::fprintf(stderr, "usage: benchmark [vulkan:N [ROUNDS]]\n");
     return 2;

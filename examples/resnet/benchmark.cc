@@ -78,7 +78,7 @@ void race(const char* name, int rounds, const std::function<void()>& plain,
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const int rounds = argc == 3 ? std::stoi(argv[2]) : 100;
+  const int rounds = argc == 3 ? static_cast<int>(std::strtol(argv[2], nullptr, 10)) : 100;
   if (argc < 2 || argc > 3 || rounds < 1) {
     std::fputs("usage: benchmark resnet18.onnx [ROUNDS]\n", stderr);
     return 2;
