@@ -24,7 +24,7 @@ detail::BufferState& make_state(TensorBuffer& buffer, const TensorDesc& desc, lo
          "location, not ", desc.to_string(), " at ", TensorBuffer::to_string(location));
   }
   using Subclass = detail::BufferState::Subclass;
-  // NOLINTNEXTLINE(modernize-make-unique): It cannot make an aggregate before Clang 16.
+  // NOLINTNEXTLINE(modernize-make-unique): make_unique cannot make an aggregate before Clang 16.
   std::unique_ptr<Subclass> subclass(new Subclass{buffer, location, space});
   return *new detail::BufferState({desc, {}}, std::move(subclass));
 }

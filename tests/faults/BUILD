@@ -16,7 +16,7 @@ tbuf_test(
         "failing_op.h",
     ],
     data = [":libflawed_plugin.so"],
-    shard_count = 3,  # Under ThreadSanitizer it would run alone for a minute after the rest.
+    shard_count = 3,  # In one piece, this suite outlasts all other tests under ThreadSanitizer.
     tags = ["threads"],
     deps = [
         "//:tbuf",

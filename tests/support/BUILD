@@ -33,7 +33,7 @@ tbuf_library(
     visibility = ["//tests:__subpackages__"],
 )
 
-# Every tbuf_test includes these first. clang-tidy does not, so it still finds a missing include.
+# Every tbuf_test includes these headers first. clang-tidy does not, so it finds a missing include.
 precompiled_header(
     name = "common_headers",
     testonly = True,
@@ -52,7 +52,7 @@ precompiled_header(
     visibility = ["//:__subpackages__"],
 )
 
-# Every tbuf_test links this.
+# Every tbuf_test links this library.
 tbuf_library(
     name = "tsan_suppressions",
     testonly = True,

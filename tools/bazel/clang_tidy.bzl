@@ -5,9 +5,7 @@ load(":compiler_flags.bzl", "compiler_flags")
 def _check(ctx, source, context):
     stamp = ctx.actions.declare_file("%s.%s.tidy" % (ctx.label.name, source.short_path.replace("/", "_")))
     args = ctx.actions.args()
-    args.add_all([stamp, "--quiet", "--config-file=" + ctx.file._config.path])
-
-    args.add_all([source, "--"])
+    args.add_all([stamp, "--quiet", "--config-file=" + ctx.file._config.path, source, "--"])
     ctx.actions.run_shell(
         command = 'stamp=$1; shift; clang-tidy-22 "$@" >"$stamp" 2>&1 || { cat "$stamp"; exit 1; }',
         arguments = [args, compiler_flags(ctx, source, context)],
@@ -20,12 +18,12 @@ def _check(ctx, source, context):
     return stamp
 
 def _clang_tidy_impl(target, ctx):
-    if CcInfo not in target or not hasattr(ctx.rule.attr, "copts") or not hasattr(ctx.rule.files, "srcs"):
+    if CcInfo not in target or not hasattr(ctx.rule.attr, "copts"):
         return []
     context = target[CcInfo].compilation_context
     sources = [
         file
-        for file in ctx.rule.files.srcs
+        for file in getattr(ctx.rule.files, "srcs", [])
         if file.extension in ("c", "cc") and (file.is_source or file.basename.endswith("_joined.cc"))
     ]
     return [OutputGroupInfo(clang_tidy = depset([_check(ctx, file, context) for file in sources]))]

@@ -1,7 +1,7 @@
 """Writes NAME.h, which includes system headers, and compiles it ahead for GCC.
 
-That saves about three seconds for each file that includes it first. A compiler whose flags differ
-from `copts`, or that is not GCC, reads the header itself.
+A source that includes NAME.h first compiles about three seconds sooner. A compiler whose flags
+differ from `copts`, or that is not GCC, reads the header itself.
 """
 
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain")
