@@ -184,8 +184,8 @@ need_aarch64_tools() {
 # Two builds of ONNX Runtime: conda-forge's, which has the headers, and the official wheel's.
 need_onnxruntime() {
   need_conda onnxruntime 'onnxruntime-cpp=1.24.2=*cpu*'
-  need_pypi onnx huggingface-hub==0.35.3 numpy==2.2.6 onnx==1.19.1 onnxruntime==1.23.2 \
-    pillow==11.3.0 pytest==8.4.2 safetensors==0.6.2
+  need_pypi onnx distributed==2025.10.0 huggingface-hub==0.35.3 ml_dtypes==0.5.3 numpy==2.2.6 \
+    onnx==1.19.1 onnxruntime==1.23.2 pillow==11.3.0 pytest==8.4.2 safetensors==0.6.2 tqdm==4.67.1
   local wheel=("$TBUF_CACHE"/onnx/lib/*/site-packages/onnxruntime/capi/libonnxruntime.so.*)
   export TBUF_ONNXRUNTIME=${wheel[0]} TBUF_TEST_CONDA_ONNXRUNTIME=$TBUF_CACHE/onnxruntime/lib
   export TBUF_TEST_ONNX_PYTHON=$TBUF_CACHE/onnx/bin/python
@@ -198,6 +198,14 @@ need_resnet() {
   export TBUF_TEST_RESNET=$TBUF_CACHE/resnet
   [[ $TBUF_TEST_RESNET/labels.txt -nt examples/resnet/export.py ]] ||
     "$TBUF_TEST_ONNX_PYTHON" examples/resnet/export.py "$TBUF_TEST_RESNET" >&2
+}
+
+# A published model with dynamic shapes, from Hugging Face.
+need_minilm() {
+  need_onnxruntime
+  export TBUF_TEST_MINILM=$TBUF_CACHE/minilm/onnx/model.onnx
+  [[ -e $TBUF_TEST_MINILM ]] || "$TBUF_CACHE/onnx/bin/hf" download --quiet \
+    --local-dir "$TBUF_CACHE/minilm" Xenova/all-MiniLM-L6-v2 onnx/model.onnx >&2
 }
 
 # What examples/cameras and the tests of the frames' interop headers need.
@@ -225,6 +233,7 @@ need_test_tools() {
   need_debian ocl-icd-opencl-dev pocl-opencl-icd
   need_onnxruntime
   need_resnet
+  need_minilm
   need_cameras
   need_guest_tools
   need_wheel_tools
