@@ -8,7 +8,11 @@ tbuf_library(
         "//backends:__pkg__",
         "//tests:__subpackages__",
     ],
-    deps = ["//core/abi"],
+    deps = [
+        "//backends/posix",
+        "//core/abi",
+        "//core/diagnostics:findings",
+    ],
 )
 
 # The geometry of accesses, which is tested by itself.

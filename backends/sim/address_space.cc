@@ -58,7 +58,7 @@ void unlock_address_space() { space().mutex.unlock(); }
 
 std::shared_ptr<Allocation> find_allocation(std::uint32_t ordinal, std::uint64_t address,
                                             std::uint64_t size, std::string_view name) {
-  const auto refuse = [&](const auto&... cause) {
+  const auto fault = [&](const auto&... cause) {
     const Label label{std::string(name)};
     return Report(Bytes{{0, size}, label}, ", at address ", plugin::concat(plugin::Hex{address}),
                   ", ", cause...);
@@ -70,27 +70,27 @@ std::shared_ptr<Allocation> find_allocation(std::uint32_t ordinal, std::uint64_t
     const std::uint64_t offset = address - owner.addresses.begin;
     const std::uint64_t room = owner.addresses.size();
     if (offset < room && owner.ordinal != ordinal) {
-      refuse("lie in '", Text{owner.name}, "' on ", uri_of(owner.ordinal), ", not on ",
-             uri_of(ordinal), "; wrap an address on the device that it came from")
-          .raise();
+      fault("lie in '", Text{owner.name}, "' on ", uri_of(owner.ordinal), ", not on ",
+            uri_of(ordinal), "; wrap an address on the device that it came from")
+          .refuse();
     }
     if (offset < room && size <= room - offset) return allocation;
     if (offset < room + gap) {
-      refuse("are out of range: they begin at byte ", offset, " of '", Text{owner.name},
-             "', which has ", room, " bytes")
-          .raise();
+      fault("are out of range: they begin at byte ", offset, " of '", Text{owner.name},
+            "', which has ", room, " bytes")
+          .refuse();
     }
   }
   for (const Allocation::Identity& owner : space().freed) {
     if (!owner.addresses.contains(address)) continue;
-    refuse("lie in '", Text{owner.name},
-           "', which its owner has freed; keep the owner alive while its address is in use")
-        .raise();
+    fault("lie in '", Text{owner.name},
+          "', which its owner has freed; keep the owner alive while its address is in use")
+        .refuse();
   }
   const bool was_given_out = Range{first_address, space().next}.contains(address);
-  refuse("are out of range: no allocation is there", was_given_out ? ", or it was freed" : "",
-         "; take the address from data_phy() of a live buffer")
-      .raise();
+  fault("are out of range: no allocation is there", was_given_out ? ", or it was freed" : "",
+        "; take the address from data_phy() of a live buffer")
+      .refuse();
 }
 
 }  // namespace tbuf::sim

@@ -1,24 +1,29 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 
 #include "backends/sim/fork.h"
-#include "backends/sim/page_guard.h"
+#include "backends/sim/guard.h"
 #include "tbuf/abi/backend.h"
 
 namespace tbuf::sim {
 
 /// A span, as the allocation sees it.
 struct Access {
+  bool has(std::uint32_t flag) const { return (flags & flag) != 0; }
+  bool reads() const { return has(TBUF_SPAN_READ); }
+  bool writes() const { return has(TBUF_SPAN_WRITE); }
+
   Runs runs;
   Label label;
   std::uint32_t flags = 0;
 };
 
-/// Shared or device memory, and the rules for using it. A broken rule throws `hazard` and changes
-/// nothing. Thread-safe.
+/// Some memory, and the rules for using it. A broken rule throws `hazard` and changes nothing,
+/// except under `keep_going`. Thread-safe.
 class Allocation {
  public:
   struct Identity {
@@ -27,51 +32,72 @@ class Allocation {
     Range addresses;
   };
 
-  Allocation(Identity identity, tbuf_memory_kind kind, bool traps);
+  virtual ~Allocation() = default;
 
   const Identity& identity() const { return identity_; }
-  void* host_pointer() const { return host_ ? host_->pointer() : nullptr; }
+
+  virtual bool is_read_only() const { return false; }
 
   /// Gives the bytes back. Wrapped addresses keep this object, and are refused from now on.
   void free();
 
   /// The flags are the intent of a scope or a copy, and 0 for a sync by hand.
-  void sync_to_device(const Access& access);
-  void sync_to_host(const Access& access);
-  void prepare_write(const Access& access);
-  void finish_read(const Access& access);
+  virtual void sync_to_device(const Access& access) = 0;
+  virtual void sync_to_host(const Access& access) = 0;
+  virtual void prepare_write(const Access& access) = 0;
+  /// The host's access ends with no sync.
+  virtual void abandon(const Access& /*access*/) {}
 
   /// The device's side of the first byte. It is about to read or write the runs as the flags say.
-  std::uint8_t* map(const Access& access);
+  virtual std::uint8_t* map(const Access& access) = 0;
 
-  void begin_use(const Access& access, const char* work);
-  void end_use(const Access& access, const char* work);
+  virtual void begin_use(const Access& access, const char* work) = 0;
+  virtual void end_use(const Access& access, const char* work) = 0;
 
-  /// Takes the lock until `after_fork`, and adds a copy of the host's side to `copies`.
-  void before_fork(std::shared_ptr<MemoryFile>& copies) noexcept;
-  void after_fork(bool in_child, const std::shared_ptr<MemoryFile>& copies) noexcept;
+  void begin_scope(const Access& access);
+  void end_scope(const Access& access);
 
- private:
-  template <class Visit>
-  void for_each_unsynced(const Runs& runs, const Visit& visit) const;
-  template <class Visit>
-  void for_each_dirty_stretch(const Runs& runs, const Visit& visit) const;
+  /// The lock is held from one to the other.
+  void before_fork() noexcept { books_.lock.lock(); }
+  void after_fork(bool in_child) noexcept;
+
+ protected:
+  /// Holds the lock, for a call of the program's or of a stream's.
+  class Hold {
+   public:
+    explicit Hold(Allocation& allocation);
+
+   private:
+    std::optional<SignalsHeld> signals_;
+    std::unique_lock<SpinLock> lock_;
+  };
+
+  explicit Allocation(Identity identity) : identity_(std::move(identity)) {}
+
+  /// A constructor calls this last, with the guard if there is one, and a destructor calls `retire`
+  /// first. So neither a fault nor a fork finds the object half made.
+  void go_live(Guard* guard, const void* first_page);
+  void retire();
+
+  std::uint64_t size() const { return identity_.addresses.size(); }
   void check_alive(const Access& access) const;
-  void check_synced(const Access& access) const;
-  void check_written(const Access& access) const;
-  void check_not_lost(const char* reader, const Access& access) const;
-  void check_not_in_use(const Runs& written, const Access& access) const;
+  /// Reports what a fetch of `access` would meet in queued work.
+  void check_no_writer(const Access& access) const;
+  /// Reports that the host has changed `dirty`, and that no sync came before this access.
+  static void report_unsynced(Range dirty, const Access& access);
+  static void report_discarded(Range dirty, const Access& access);
+
+  virtual bool was_lost_in_fork() const = 0;
+  virtual void discard() = 0;
 
   const Identity identity_;
-  SpinLock lock_;
+  Books books_{size()};
+
+ private:
   bool is_freed_ = false;
-  bool was_lost_in_fork_ = false;
-  Mapping device_;
-  Ledger ledger_;
-  QueuedUses uses_;
-  std::optional<HostSide> host_;
-  std::unique_ptr<PageGuard> guard_;
-  std::optional<ForkMembership> membership_;  ///< It comes last, so a fork sees only whole objects.
+  Guard* guard_ = nullptr;
+  std::optional<Watch> watch_;
+  std::optional<ForkMembership> membership_;
 };
 
 }  // namespace tbuf::sim

@@ -2,12 +2,13 @@
 
 #include <pthread.h>
 
-#include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 
 #include "backends/sim/address_space.h"
 #include "backends/sim/allocation.h"
+#include "backends/sim/pages.h"
 #include "backends/sim/traps.h"
 
 namespace tbuf::sim {
@@ -16,9 +17,7 @@ namespace {
 struct Members {
   std::mutex mutex;
   std::set<Allocation*> allocations;
-  /// During a fork, the file that holds the child's host sides. One file serves them all, since a
-  /// process may have far more buffers than descriptors.
-  std::shared_ptr<MemoryFile> copies;
+  std::optional<SignalsHeld> signals;  ///< During a fork.
 };
 
 // It is never destroyed, since static buffers may outlive it.
@@ -31,17 +30,18 @@ Members& members() {
 void before_fork() {
   lock_address_space();
   members().mutex.lock();
+  members().signals.emplace();
   lock_traps();
-  for (Allocation* allocation : members().allocations) allocation->before_fork(members().copies);
+  for (Allocation* allocation : members().allocations) allocation->before_fork();
+  copy_pages_for_child();
 }
 
 template <bool in_child>
 void after_fork() {
-  for (Allocation* allocation : members().allocations) {
-    allocation->after_fork(in_child, members().copies);
-  }
-  members().copies.reset();
+  finish_copying_pages(in_child);
+  for (Allocation* allocation : members().allocations) allocation->after_fork(in_child);
   unlock_traps(in_child);
+  members().signals.reset();
   members().mutex.unlock();
   unlock_address_space();
 }

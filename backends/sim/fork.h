@@ -1,5 +1,5 @@
 // Carries sim across fork(). The forking thread takes every lock of sim, so that the child finds
-// none held and no state half changed, and it copies each host side for the child.
+// none held and no state half changed, and it copies the host's pages for the child.
 #pragma once
 
 namespace tbuf::sim {

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <memory>
-#include <optional>
 #include <vector>
 
 #include "backends/sim/ledger.h"
-#include "backends/sim/mapping.h"
+#include "backends/sim/pages.h"
 
 namespace tbuf::sim {
 
@@ -14,10 +12,10 @@ namespace tbuf::sim {
 /// synced, and finding it takes neither a third copy nor a trap.
 class HostSide {
  public:
-  HostSide(std::uint64_t size, std::uint64_t address, std::uint8_t* device);
+  HostSide(std::uint64_t size, std::uint64_t address);
 
-  /// What the program uses, and what is guarded. The other members work through a second mapping.
-  std::uint8_t* pointer() const { return visible_.data(); }
+  /// The device's side is their second copy.
+  const Pages& pages() const { return pages_; }
 
   void poison(Range range);
   bool is_poison(Range range) const;
@@ -32,32 +30,21 @@ class HostSide {
   /// equal its poison by chance, so a part keeps `chance_length` bytes away from any that changed.
   std::vector<Range> find_untouched(const Ledger::Run& run) const;
 
-  /// Comes before a fork. Appends a copy of the bytes to `copies`, which it makes if that is null.
-  void copy_for_child(std::shared_ptr<MemoryFile>& copies) noexcept;
-  /// Comes in the child, which then no longer shares pages with its parent. Every page is open
-  /// afterwards. It returns false if there was no room for the copy, and the bytes are lost.
-  bool adopt_copy(const std::shared_ptr<MemoryFile>& copies) noexcept;
-
   /// This many bytes in a row do not equal their poison by chance.
   static constexpr std::uint64_t chance_length = 4;
 
  private:
   /// Large memory begins as holes, which read as zero, instead of as poison.
-  bool begins_blank() const { return file_ != nullptr; }
-  /// The first part of `range` that is not a hole.
-  Range first_data(Range range) const;
-  /// The same, except that it may include holes.
+  bool begins_blank() const { return pages_.is_sparse(); }
+  /// The first part of `range` that is not a hole, except that it may include holes.
   Range first_touched(Range range) const;
-  void write_poison(Range range, std::uint8_t* to) const;
+  /// The poison of the bytes from `offset` on, for as many as `for_each_chunk` gives at once.
+  const std::uint8_t* poison_at(std::uint64_t offset) const;
 
-  std::uint64_t size_;
-  std::uint64_t address_;
-  std::uint8_t* device_;
-  std::shared_ptr<MemoryFile> file_;  ///< It stays open only so that holes can be found.
-  std::uint64_t file_offset_;
-  std::optional<std::uint64_t> copy_offset_;  ///< Where `copy_for_child` put the bytes.
-  Mapping visible_;
-  Mapping bytes_;
+  const std::uint64_t address_;
+  const Pages pages_;
+  std::uint8_t* const bytes_ = pages_.unguarded();
+  std::uint8_t* const device_ = pages_.second_copy();
 };
 
 }  // namespace tbuf::sim

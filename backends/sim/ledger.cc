@@ -1,5 +1,6 @@
 #include "backends/sim/ledger.h"
 
+#include <algorithm>
 #include <boost/icl/interval_map.hpp>
 #include <boost/icl/right_open_interval.hpp>
 
@@ -37,6 +38,11 @@ void Ledger::set(Range range, State state, const Label& label) {
 Ledger::Run Ledger::first_run(Range range) const {
   const auto& [interval, mark] = *marks_->map.find(range.begin);
   return {{range.begin, std::min(range.end, interval.upper())}, mark.state, mark.label};
+}
+
+bool Ledger::has_unreadable(Range range) const {
+  const auto [first, last] = marks_->map.equal_range(Interval(range.begin, range.end));
+  return std::any_of(first, last, [](const auto& run) { return is_unreadable(run.second.state); });
 }
 
 Range Ledger::whole_run(std::uint64_t offset) const {

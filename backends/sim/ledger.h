@@ -25,6 +25,8 @@ enum class State {
   lost,       ///< It was stale, and a sync to the device replaced it with the host's old bytes.
 };
 
+constexpr bool is_unreadable(State state) { return state == State::stale || state == State::lost; }
+
 /// The state of every byte. Reading it allocates nothing.
 class Ledger {
  public:
@@ -41,6 +43,9 @@ class Ledger {
 
   /// The bytes at the start of `range` that are alike.
   Run first_run(Range range) const;
+
+  /// Whether any byte of `range` is stale or lost.
+  bool has_unreadable(Range range) const;
 
   /// All the bytes around `offset` that are alike.
   Range whole_run(std::uint64_t offset) const;

@@ -63,6 +63,9 @@ class Mapping {
   /// Gives private pages back, but keeps their addresses usable.
   void discard() const { madvise(data_, size_, MADV_DONTNEED); }
 
+  /// For private pages that are likely to be used whole.
+  void prefer_huge_pages() const { madvise(data_, size_, MADV_HUGEPAGE); }
+
   /// Puts other pages at the same addresses, open for reading and writing. False if that fails.
   bool replace(int file, std::uint64_t offset) const {
     return mmap(data_, size_, PROT_READ | PROT_WRITE, flags_for(file) | MAP_FIXED, file,

@@ -47,6 +47,10 @@ inline bool is_load(const ucontext_t& context) {
          is_x86_update(reinterpret_cast<const std::uint8_t*>(registers[REG_RIP]));
 }
 
+inline const void* instruction_of(const ucontext_t& context) {
+  return reinterpret_cast<const void*>(context.uc_mcontext.gregs[REG_RIP]);
+}
+
 /// What is left of the source of a forward `rep movs`, as memcpy uses. Else empty.
 inline Range block_source(const ucontext_t& context) {
   const greg_t* const registers = context.uc_mcontext.gregs;
@@ -75,11 +79,15 @@ inline bool set_stepping(ucontext_t& /*context*/, bool /*on*/) { return false; }
 
 #if defined(__aarch64__)
 inline constexpr bool can_tell_loads = true;
+inline const void* instruction_of(const ucontext_t& context) {
+  return reinterpret_cast<const void*>(context.uc_mcontext.pc);
+}
 inline bool is_load(const ucontext_t& context) {
-  return is_a64_load(*reinterpret_cast<const std::uint32_t*>(context.uc_mcontext.pc));
+  return is_a64_load(*static_cast<const std::uint32_t*>(instruction_of(context)));
 }
 #else
 inline constexpr bool can_tell_loads = false;
+inline const void* instruction_of(const ucontext_t& /*context*/) { return nullptr; }
 inline bool is_load(const ucontext_t& /*context*/) { return false; }
 #endif
 

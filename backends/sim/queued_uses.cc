@@ -2,8 +2,21 @@
 
 namespace tbuf::sim {
 
+Report QueuedUses::Use::against_store(const Runs& written) const {
+  return Report("the host writes ", Bytes{written.first_shared(*runs), *label}, " while ",
+                Text{*work}, writes ? " writes" : " reads", " them; wait for it first")
+      .about(*origin);
+}
+
+Report QueuedUses::Use::against_load(Range loaded, const char* remedy) const {
+  return Report("the host reads ", Bytes{runs->first_in(loaded), *label}, " while ", Text{*work},
+                " writes ", Bytes{runs->extent(), *label}, "; wait for it", remedy)
+      .about(*origin);
+}
+
 void QueuedUses::add(const Runs& runs, bool writes, const Label& label, const char* work) {
-  Users added{{{work, label}, added_++}};  // Made first, so that a failure leaves no empty entry.
+  // It is made first, so that a failure leaves no empty entry.
+  Users added{{{work, label}, {added_++, detail::current_origin("it was queued")}}};
   (writes ? writers_ : readers_)[runs].merge(added);
 }
 
@@ -17,8 +30,8 @@ void QueuedUses::remove(const Runs& runs, bool writes, const Label& label, const
   if (users->empty()) entries.erase(runs);
 }
 
-bool QueuedUses::is_used(const Runs& runs, std::uint64_t block) const {
-  return readers_.any_near(runs, block) || is_written(runs, block);
+bool QueuedUses::is_used(const Runs& runs) const {
+  return readers_.any_near(runs, 1) || is_written(runs);
 }
 
 bool QueuedUses::is_written(const Runs& runs, std::uint64_t block) const {
@@ -40,10 +53,10 @@ std::optional<QueuedUses::Use> QueuedUses::find_oldest(const Runs& runs, std::ui
   std::uint64_t oldest_place = UINT64_MAX;
   const auto search = [&](const RunsMap<Users>& entries, bool writes) {
     entries.any_near(runs, block, [&](const Runs& used, const Users& users) {
-      for (const auto& [user, place] : users) {
-        if (place > oldest_place) continue;
-        oldest_place = place;
-        oldest = {&used, writes, &user.second, &user.first};
+      for (const auto& [user, queueing] : users) {
+        if (queueing.place > oldest_place) continue;
+        oldest_place = queueing.place;
+        oldest = {&used, writes, &user.second, &user.first, &queueing.origin};
       }
       return false;
     });

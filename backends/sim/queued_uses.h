@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "backends/sim/ledger.h"
+#include "backends/sim/report.h"
 #include "backends/sim/runs_map.h"
 
 namespace tbuf::sim {
@@ -21,22 +22,41 @@ class QueuedUses {
     bool writes;
     const Label* label;
     const std::string* work;
+    const OriginRef* origin;
+
+    /// Says that the host writes some of its bytes too early.
+    Report against_store(const Runs& written) const;
+    /// Says the same of a load. `remedy` is what must follow the wait.
+    Report against_load(Range loaded, const char* remedy) const;
   };
 
   void add(const Runs& runs, bool writes, const Label& label, const char* work);
   void remove(const Runs& runs, bool writes, const Label& label, const char* work);
 
-  /// Whether any work uses, or writes, an aligned block that holds one of these bytes.
-  bool is_used(const Runs& runs, std::uint64_t block = 1) const;
+  bool is_used(const Runs& runs) const;
+  /// Whether any work writes an aligned block that holds one of these bytes.
   bool is_written(const Runs& runs, std::uint64_t block = 1) const;
+
+  /// Whether any work reads just these runs.
+  bool has_reader_of(const Runs& runs) { return readers_.find(runs) != nullptr; }
+
+  /// Whether `accept(runs)` holds for any work that writes one of these bytes.
+  template <class Accept>
+  bool any_writer(const Runs& runs, const Accept& accept) const {
+    return writers_.any_near(runs, 1, [&](const Runs& used, const Users&) { return accept(used); });
+  }
 
   /// The oldest such use. These look at every one that there is, so they are for reports.
   std::optional<Use> find_use(const Runs& runs) const;
   std::optional<Use> find_writer(const Runs& runs, std::uint64_t block = 1) const;
 
  private:
-  /// For the name of a piece of work and its tensor, the place in the order of queueing.
-  using Users = std::multimap<std::pair<std::string, Label>, std::uint64_t>;
+  struct Queueing {
+    std::uint64_t place;  ///< In the order of all uses.
+    OriginRef origin;
+  };
+  /// The key is the name of a piece of work, and its tensor.
+  using Users = std::multimap<std::pair<std::string, Label>, Queueing>;
 
   std::optional<Use> find_oldest(const Runs& runs, std::uint64_t block, bool only_writers) const;
 

@@ -2,13 +2,16 @@
 
 #include <array>
 #include <charconv>
-#include <string>
 #include <string_view>
+#include <utility>
 
 #include "backends/sim/ledger.h"
+#include "core/diagnostics/findings.h"
 #include "tbuf/abi/error.h"
 
 namespace tbuf::sim {
+
+using detail::OriginRef;
 
 /// Reads as "bytes [60, 70) of 'logits'".
 struct Bytes {
@@ -29,11 +32,20 @@ class Report {
     (add(parts), ...);
   }
 
-  std::string_view text() const { return {letters_.data(), size_}; }
+  /// Adds where another access came from. There is room for two.
+  Report& about(OriginRef other) {
+    others_[others_[0] ? 1 : 0] = std::move(other);
+    return *this;
+  }
 
-  [[noreturn]] void raise() const { throw Error(ErrorCode::hazard, std::string(text())); }
+  // These are the functions of findings.h. Under `keep_going`, `raise` and `trap` return.
+  void raise() const { detail::report_finding(finding()); }
+  [[noreturn]] void refuse() const { detail::refuse_finding(finding()); }
+  void trap(const void* instruction) const { detail::trap_finding(finding(), instruction); }
 
  private:
+  detail::Finding finding() const { return {{letters_.data(), size_}, others_}; }
+
   void add(std::string_view words) {
     size_ += words.copy(letters_.data() + size_, letters_.size() - size_);
   }
@@ -61,6 +73,7 @@ class Report {
 
   std::array<char, sizeof(tbuf_error::message)> letters_{};
   std::size_t size_ = 0;
+  std::array<OriginRef, 2> others_;
 };
 
 }  // namespace tbuf::sim

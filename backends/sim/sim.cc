@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <optional>
 
 #include "backends/sim/address_space.h"
+#include "backends/sim/coherent_memory.h"
+#include "backends/sim/mirrored_memory.h"
 #include "tbuf/abi/backend_adapter.h"
 
 namespace tbuf::sim {
@@ -18,12 +21,13 @@ constexpr std::uint64_t largest_memory = std::uint64_t{1} << 40;
 constexpr std::uint64_t default_latency_us = 50'000;
 constexpr const char* description = "Simulated non-coherent accelerator that reports missed syncs";
 
-/// What tbuf_memory.state points to, for shared and device memory. The memory that `allocate` gave
-/// owns the allocation, and a wrapped address only refers to it.
+/// What tbuf_memory.state points to. A wrapped address only refers to its allocation, and all other
+/// memory owns one.
 struct AllocationRef {
   std::shared_ptr<Allocation> allocation;
   std::uint64_t offset;  ///< Where the memory begins in the allocation.
   bool is_owner;
+  std::uint64_t charge = 0;  ///< How much of the device's memory it takes.
 };
 
 const AllocationRef& reference_of(const tbuf_span& span) {
@@ -63,7 +67,7 @@ std::uint64_t option(const plugin::Uri& uri, const char* key, std::uint64_t usua
 class SimDevice {
  public:
   static constexpr const char* name = "sim";
-  static constexpr std::array options{"latency", "memory", "traps"};
+  static constexpr std::array options{"keep_going", "latency", "memory", "traps"};
 
   static void list_devices(const plugin::DeviceList& list) { list.add("", description); }
 
@@ -72,6 +76,7 @@ class SimDevice {
         selector_(ordinal_ == 0 ? "" : plugin::concat(ordinal_)),
         capacity_(option(uri, "memory", default_memory, largest_memory)),
         traps_(!uri.text("traps") || uri.flag("traps")) {
+    if (uri.flag("keep_going")) keep_going_.emplace();
     static constexpr std::array<char, device_count> domains{};
     if (ordinal_ >= device_count) {
       fail(ErrorCode::unavailable, "the simulated devices are sim:0 to sim:", device_count - 1);
@@ -89,27 +94,17 @@ class SimDevice {
 
   void allocate(const tbuf_allocation& request, tbuf_memory& memory) {
     memory.kind = request.kind;
-    if (request.kind == TBUF_MEMORY_HOST) {
-      if (request.size > largest_memory) {
-        fail(ErrorCode::out_of_memory, "host memory is limited to ", largest_memory, " bytes");
-      }
-      auto pages = std::make_unique<Mapping>(request.size);
-      memory.host = pages->data();
-      memory.state = pages.release();
-      return;
-    }
+    if (request.kind == TBUF_MEMORY_HOST) return allocate_on_host(request, memory);
     take(request.size);
     try {
-      auto reference = std::make_unique<AllocationRef>(
-          std::make_shared<Allocation>(
-              Allocation::Identity{request.name, ordinal_, reserve_addresses(request.size)},
-              request.kind, traps_),
-          0, true);
-      publish(reference->allocation);
-      memory.flags = request.kind == TBUF_MEMORY_SHARED ? TBUF_MEMORY_MIRRORED : 0;
-      memory.host = reference->allocation->host_pointer();
-      memory.address = reference->allocation->identity().addresses.begin;
-      memory.state = reference.release();
+      const auto made = std::make_shared<MirroredMemory>(new_identity(request.name, request.size),
+                                                         request.kind, traps_);
+      if (const Pages* pages = made->host_pages()) {
+        memory.flags = TBUF_MEMORY_MIRRORED;
+        memory.host = pages->visible();
+        memory.unguarded = pages->unguarded();
+      }
+      give_address({made, 0, true, request.size}, memory);
     } catch (...) {
       used_ -= request.size;
       throw;
@@ -117,26 +112,26 @@ class SimDevice {
   }
 
   void import_memory(const tbuf_handle& handle, tbuf_memory& memory) const {
-    if (handle.type != TBUF_HANDLE_DEVICE_ADDRESS) {
-      fail(ErrorCode::unsupported, "sim imports only its own addresses, through wrap_device");
+    switch (handle.type) {
+      case TBUF_HANDLE_DEVICE_ADDRESS:
+        return wrap_address(handle, memory);
+      case TBUF_HANDLE_HOST_POINTER:
+        return import_pointer(handle, memory);
+      case TBUF_HANDLE_MEMFD:
+      case TBUF_HANDLE_DMA_BUF:
+        return import_file(handle, memory);
+      default:
+        fail(ErrorCode::unsupported, "sim imports a memfd, a dma-buf or a host pointer");
     }
-    auto allocation = find_allocation(ordinal_, handle.value, memory.size, handle.name);
-    const std::uint64_t offset = handle.value - allocation->identity().addresses.begin;
-    memory.kind = TBUF_MEMORY_DEVICE;
-    memory.address = handle.value;
-    memory.state = new AllocationRef{std::move(allocation), offset, false};
   }
 
   void release(const tbuf_memory& memory) {
-    if (memory.kind == TBUF_MEMORY_HOST) {
-      delete static_cast<Mapping*>(memory.state);
-      return;
-    }
     const std::unique_ptr<AllocationRef> reference(static_cast<AllocationRef*>(memory.state));
     if (!reference->is_owner) return;
-    used_ -= memory.size;
-    reference->allocation->free();
-    withdraw(*reference->allocation);
+    used_ -= reference->charge;
+    if (memory.kind != TBUF_MEMORY_HOST) withdraw(*reference->allocation);
+    // Only a wrapped address can keep the allocation beyond this call.
+    if (reference->allocation.use_count() > 1) reference->allocation->free();
   }
 
   void sync(const tbuf_span& span, tbuf_direction direction) {
@@ -147,7 +142,9 @@ class SimDevice {
     }
   }
 
-  void finish_read(const tbuf_span& span) { allocation_of(span).finish_read(access_of(span, 0)); }
+  void finish_read(const tbuf_span& span) {
+    allocation_of(span).abandon(access_of(span, span.flags));
+  }
 
   void prepare_write(const tbuf_span& span) {
     allocation_of(span).prepare_write(access_of(span, 0));
@@ -191,14 +188,74 @@ class SimDevice {
   void* map(const tbuf_span& span) { return map_for(span, span.flags); }
 
   void begin_use(const tbuf_span& span, const char* work) {
-    allocation_of(span).begin_use(access_of(span, span.flags), work);
+    const Access access = access_of(span, span.flags);
+    access.has(TBUF_SPAN_SCOPE) ? allocation_of(span).begin_scope(access)
+                                : allocation_of(span).begin_use(access, work);
   }
 
   void end_use(const tbuf_span& span, const char* work) {
-    allocation_of(span).end_use(access_of(span, span.flags), work);
+    const Access access = access_of(span, span.flags);
+    access.has(TBUF_SPAN_SCOPE) ? allocation_of(span).end_scope(access)
+                                : allocation_of(span).end_use(access, work);
   }
 
  private:
+  Allocation::Identity new_identity(const char* tensor, std::uint64_t size) const {
+    return {tensor, ordinal_, reserve_addresses(size)};
+  }
+
+  static void give_address(const AllocationRef& owner, tbuf_memory& memory) {
+    auto reference = std::make_unique<AllocationRef>(owner);
+    publish(owner.allocation);
+    memory.address = owner.allocation->identity().addresses.begin + owner.offset;
+    memory.state = reference.release();
+  }
+
+  void allocate_on_host(const tbuf_allocation& request, tbuf_memory& memory) const {
+    if (request.size > largest_memory) {
+      fail(ErrorCode::out_of_memory, "host memory is limited to ", largest_memory, " bytes");
+    }
+    const auto made =
+        std::make_shared<CoherentMemory>(new_identity(request.name, request.size), traps_);
+    memory.host = made->visible();
+    memory.unguarded = made->unguarded();
+    // By this the core knows the two mappings for the same bytes.
+    memory.identity = {reinterpret_cast<std::uintptr_t>(&backend()),
+                       made->identity().addresses.begin};
+    memory.state = new AllocationRef{made, 0, true};
+  }
+
+  void wrap_address(const tbuf_handle& handle, tbuf_memory& memory) const {
+    auto allocation = find_allocation(ordinal_, handle.value, memory.size, handle.name);
+    const std::uint64_t offset = handle.value - allocation->identity().addresses.begin;
+    memory.kind = TBUF_MEMORY_DEVICE;
+    memory.flags = allocation->is_read_only() ? TBUF_MEMORY_READ_ONLY : 0;
+    memory.address = handle.value;
+    memory.state = new AllocationRef{std::move(allocation), offset, false};
+  }
+
+  void import_pointer(const tbuf_handle& handle, tbuf_memory& memory) const {
+    memory.kind = TBUF_MEMORY_SHARED;
+    memory.host = reinterpret_cast<void*>(handle.value);
+    give_address(
+        {std::make_shared<CoherentMemory>(new_identity(handle.name, memory.size), memory.host), 0,
+         true},
+        memory);
+  }
+
+  void import_file(const tbuf_handle& handle, tbuf_memory& memory) const {
+    ImportedFile file(handle, memory.size);
+    const std::uint64_t lead = file.lead;
+    memory.kind = TBUF_MEMORY_SHARED;
+    memory.flags = file.visible.is_writable() ? 0 : TBUF_MEMORY_READ_ONLY;
+    memory.identity = file.identity;
+    const auto made = std::make_shared<CoherentMemory>(
+        new_identity(handle.name, lead + memory.size), std::move(file), traps_);
+    memory.host = made->visible() + lead;
+    memory.unguarded = made->unguarded() + lead;
+    give_address({made, lead, true}, memory);
+  }
+
   void take(std::uint64_t size) {
     std::uint64_t used = used_;
     do {
@@ -213,6 +270,7 @@ class SimDevice {
   std::string selector_;
   std::uint64_t capacity_;
   bool traps_;
+  std::optional<detail::KeepGoing> keep_going_;
   std::atomic<std::uint64_t> used_ = 0;
 };
 

@@ -5,6 +5,8 @@
 #include "core/buffer/holders.h"
 #include "core/copy/byte_transfer.h"
 #include "core/copy/copy_router.h"
+#include "core/diagnostics/access_watch.h"
+#include "core/diagnostics/untrapped_bytes.h"
 #include "core/stream/host_access.h"
 
 namespace tbuf {
@@ -53,6 +55,11 @@ struct Scope::State {
     await(placement, offset, size, flags);
     if (const auto span = usable_in_place(placement, offset, size, element_size)) {
       bytes = {in_place.emplace(span->with(flags), ExecutionContext{}).data(), size};
+      if (const tbuf_memory& record = span->memory->record(); record.unguarded != nullptr) {
+        // The program gets the pointer that data() gives, so that one which it keeps is checked.
+        untrapped.emplace(*span);
+        bytes = {static_cast<std::byte*>(record.host) + span->offset, size};
+      }
       return;
     }
     staging = host_temporary(*placement.memory().device(), placement.name(), size);
@@ -62,20 +69,29 @@ struct Scope::State {
       // A caller may modify some of a new buffer, so bytes that nothing wrote are no fault then.
       copy_to_host(placement, offset, bytes, {}, writes ? TBUF_SPAN_SPARSE : 0);
     }
+    if (writes && placement.memory().device()->checks_order()) {
+      std::vector<Span> spans;
+      placement.for_each_span(offset, size, flags,
+                              [&](const Span& span) { spans.push_back(span); });
+      staging_watch = watch_staged_scope(spans);
+    }
   }
 
   void flush() {
     if (bytes.empty()) return;
     if (writes) await(placement, offset, bytes.size(), TBUF_SPAN_WRITE);
-    if (in_place) return in_place->commit();
-    if (writes) copy_from_host(placement, offset, bytes, {});
+    if (in_place) in_place->commit();
+    if (untrapped) untrapped->end();
+    if (staging && writes) copy_from_host(placement, offset, bytes, {});
   }
 
   HeldPlacement placement;
   std::uint64_t offset;
   bool writes;
   std::optional<HostAccess> in_place;
+  std::optional<UntrappedBytes> untrapped;
   MemoryRef staging;
+  AccessWatch::Owner staging_watch;
   bool began_blank = false;
   std::span<std::byte> bytes;
   int exceptions_at_start = std::uncaught_exceptions();

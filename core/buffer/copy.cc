@@ -2,6 +2,7 @@
 #include "core/base/text.h"
 #include "core/buffer/buffer_state.h"
 #include "core/copy/copy_router.h"
+#include "core/diagnostics/access_watch.h"
 #include "core/stream/host_access.h"
 #include "core/stream/queue.h"
 
@@ -14,6 +15,17 @@ using detail::Internals;
 using detail::Placement;
 using detail::Span;
 using detail::Use;
+
+/// The caller's memory may be a sanitizer's, whose traps are not meant for the library.
+std::span<std::byte> reachable(const void* host, std::size_t size) {
+  return {static_cast<std::byte*>(detail::MappedObject::unguarded(host, size)), size};
+}
+
+/// Whether a sanitizer's device would make the copy by itself, as it would a job.
+bool is_devices_work(const Placement& from, const Placement& to) {
+  return from.memory().device()->checks_order() && !from.memory().is_plain() &&
+         !to.memory().is_plain();
+}
 
 /// A copy between a range of a tensor and the caller's memory, which has been checked.
 class HostCopy {
@@ -97,7 +109,7 @@ const convert::Plan& plain_plan() {
 
 void TensorBuffer::copy_from_host(std::size_t batch_index, const void* host, std::size_t size,
                                   std::size_t offset, const std::optional<Stream>& stream) {
-  const std::span bytes(static_cast<const std::byte*>(host), size);
+  const std::span<const std::byte> bytes = reachable(host, size);
   const HostCopy copy(BufferState::use(this), batch_index, bytes, offset, TBUF_SPAN_WRITE);
   copy.tensor().require_writable();
   if (!stream) {
@@ -113,7 +125,7 @@ void TensorBuffer::copy_from_host(std::size_t batch_index, const void* host, std
 
 void TensorBuffer::copy_to_host(std::size_t batch_index, void* host, std::size_t size,
                                 std::size_t offset, const std::optional<Stream>& stream) {
-  const std::span bytes(static_cast<std::byte*>(host), size);
+  const std::span<std::byte> bytes = reachable(host, size);
   const HostCopy copy(BufferState::use(this), batch_index, bytes, offset, TBUF_SPAN_READ);
   if (!stream) {
     copy.await();
@@ -149,16 +161,21 @@ void TensorBuffer::copy_tensor_buffer(TensorBuffer* from, TensorBuffer* to,
   target.require_writable();
   const std::optional<Placement> part = filled_part(plan, source, target);
   const Placement& filled = part ? *part : target;
+  const auto uses = [&] {
+    std::vector<Use> all;
+    all.reserve(source.pieces.size() + filled.pieces.size());
+    source.add_uses(all, TBUF_SPAN_READ);
+    filled.add_uses(all, TBUF_SPAN_WRITE);
+    return all;
+  };
   if (!stream) {
     await(source, TBUF_SPAN_READ);
     await(filled, TBUF_SPAN_WRITE);
+    if (is_devices_work(source, filled)) detail::AccessWatch::note_blocking_work(uses());
     return copy_tensor(plan, source, target, options, {});
   }
   detail::Submission copy{
-      concat("the copy from ", quote(source.name()), " to ", quote(target.name()))};
-  copy.uses.reserve(source.pieces.size() + filled.pieces.size());
-  source.add_uses(copy.uses, TBUF_SPAN_READ);
-  filled.add_uses(copy.uses, TBUF_SPAN_WRITE);
+      concat("the copy from ", quote(source.name()), " to ", quote(target.name())), uses()};
   if (plan.is_plain_copy()) {
     copy.body = [source, target, options](const ExecutionContext& context) {
       copy_tensor(plain_plan(), source, target, options, context);

@@ -5,6 +5,8 @@
 #include <map>
 #include <set>
 
+#include "core/diagnostics/access_watch.h"
+#include "core/diagnostics/contents_watches.h"
 #include "core/diagnostics/vector_clock.h"
 #include "core/diagnostics/watched_use.h"
 #include "core/stream/completion.h"
@@ -21,6 +23,7 @@ struct Record : std::enable_shared_from_this<Record> {
   }
 
   std::string label;
+  OriginRef origin;  ///< Only checked work has one.
   std::shared_ptr<const Backlog> backlog;
   std::uint64_t stream = 0;
   std::uint64_t sequence = 0;
@@ -46,6 +49,7 @@ WorkRef end_uses(const std::vector<Ending>& endings) noexcept {
   WorkRef first;
   for (const auto& [work, use, memory] : endings) {
     try {
+      const ActingFor acting(record_of(*work)->origin);
       use->end(work->label);
     } catch (...) {
       std::vector<FailureLog::Result> results;
@@ -53,6 +57,7 @@ WorkRef end_uses(const std::vector<Ending>& endings) noexcept {
       fail_late(*work, current_error_of(*work), std::move(results));
       if (!first) first = work;
     }
+    use->pointee = {};
   }
   return first;
 }
@@ -69,14 +74,19 @@ class RaceChecker final : public Observer {
     const std::scoped_lock lock(mutex_);
     device_count_ += change;
     current = device_count_ > 0 ? this : nullptr;
+    // No blocking call is heard of any more, so none would find its bytes as they should be.
+    if (device_count_ == 0) contents_.disturb_all();
   }
 
   void queued(Work& work) override;
-  void ran(const Work& work) override;
+  void run(const Work& work, const ExecutionContext& context) override;
   void ended(const Work& work) noexcept override;
   bool counts_as_running(const Work& work) noexcept override;
   WorkRef host_knows(const Work& work) noexcept override;
   WorkRef host_accesses(const Footprint& footprint) noexcept override;
+  void check_access(const Footprint& footprint) override {
+    AccessWatch::note_host_access(footprint);
+  }
 
  private:
   using Round = std::pair<unsigned, std::uint64_t>;  // It is a fork generation, and a number.
@@ -106,7 +116,6 @@ class RaceChecker final : public Observer {
 
   void order(Record& record, const Work& work) const;
   void check_for_races(const Record& record) const;
-  bool has_writer(const Footprint& read) const;
   void add(const RecordRef& record, Work& work);
   void observe(const Record& known, std::vector<Ending>& endings);
   void stop_running(std::uint64_t stream, std::uint64_t sequence, std::vector<Ending>& endings);
@@ -119,6 +128,7 @@ class RaceChecker final : public Observer {
   int device_count_ = 0;
   std::map<std::uint64_t, std::deque<RecordRef>> running_;  // By stream, with the oldest first.
   DependencyTracker<Record> tracker_;
+  ContentsWatches contents_;
   std::map<std::pair<const Memory*, WatchedUse*>, WorkRef> open_uses_;  // They have yet to end.
 };
 
@@ -150,17 +160,11 @@ void RaceChecker::check_for_races(const Record& record) const {
       for (const WatchedUse& theirs : other.uses) {
         if ((mine.span.writes() || theirs.span.writes()) &&
             mine.result.bytes.overlaps(theirs.result.bytes)) {
-          refuse_race(mine, record.label, theirs, other.label);
+          report_race(mine, record.label, theirs, other.label, other.origin);
         }
       }
     });
   }
-}
-
-bool RaceChecker::has_writer(const Footprint& read) const {
-  bool found = false;
-  tracker_.for_each_conflict(read, [&](const Record&) { found = true; });
-  return found;
 }
 
 void RaceChecker::queued(Work& work) {
@@ -170,38 +174,56 @@ void RaceChecker::queued(Work& work) {
   record->stream = work.stream();
   record->sequence = work.sequence;
   record->is_checked = work.backlog->is_sanitizers;
+  record->uses.reserve(work.uses.size());
   for (const Use& use : work.uses) {
-    record->uses.emplace_back(use);
-    record->is_checked = record->is_checked || use.memory->device()->checks_order();
+    record->is_checked =
+        record->uses.emplace_back(use).concerns_a_sanitizer() || record->is_checked;
   }
-  {
-    const std::scoped_lock lock(mutex_);
-    order(*record, work);
-    check_for_races(*record);
+  // A vendor's stream does not tell when the work runs, so its destinations cannot hold poison.
+  const bool poisons = record->is_checked && !work.backlog->is_vendors;
+  std::unique_lock<std::mutex> lock(mutex_);
+  order(*record, work);
+  lock.unlock();
+  if (record->is_checked && !work.uses.empty()) {
+    record->origin = std::make_shared<const Origin>(Origin{work.label + " was queued"});
   }
-  for (auto use = record->uses.begin(); use != record->uses.end(); ++use) {
-    try {
-      use->begin(work.label);
-    } catch (const Error&) {
-      tbuf_error ignored;
-      for (auto begun = record->uses.begin(); begun != use; ++begun) {
-        plugin::guard(&ignored, [&] { begun->end(work.label); });
-      }
-      throw;
+  const ActingFor acting(record->origin);
+  lock.lock();
+  check_for_races(*record);
+  lock.unlock();
+  AccessWatch::check_reads(work.uses);
+  for (WatchedUse& use : record->uses) {
+    const bool may_watch = use.span.writes() ? poisons : record->is_checked;
+    if (may_watch && use.needs_contents_watched()) use.contents.emplace(use.span);
+  }
+  auto next = record->uses.begin();
+  try {
+    for (; next != record->uses.end(); ++next) next->begin(work.label);
+    AccessWatch::note_writes(work.uses);
+  } catch (const Error&) {
+    tbuf_error ignored;
+    for (auto begun = record->uses.begin(); begun != next; ++begun) {
+      plugin::guard(&ignored, [&] { begun->end(work.label); });
     }
+    throw;
   }
   add(record, work);
 }
 
-/// Work that was queued before the checker began has no record.
-bool has_unrecorded_writer(const Footprint& read) {
+/// The scheduler is asked, since work that was queued before the checker began has no record.
+bool has_unfinished_conflict(const Footprint& bytes) {
   Scheduler& scheduler = Scheduler::instance();
-  const std::vector<WorkRef> writers = scheduler.conflicts(scheduler.lock(), read);
-  return !std::ranges::all_of(writers, &Work::is_finished);
+  const std::vector<WorkRef> conflicts = scheduler.conflicts(scheduler.lock(), bytes);
+  return !std::ranges::all_of(conflicts, &Work::is_finished);
 }
 
 void RaceChecker::add(const RecordRef& record, Work& work) {
-  std::vector<WatchedUse*> steady;
+  std::vector<ContentsWatch*> undisturbed;
+  for (WatchedUse& use : record->uses) {
+    if (use.contents && !has_unfinished_conflict(use.result.bytes)) {
+      undisturbed.push_back(&*use.contents);
+    }
+  }
   with_endings([&](std::vector<Ending>& endings) {
     work.observers_record = record;
     for (WatchedUse& use : record->uses) {
@@ -209,11 +231,10 @@ void RaceChecker::add(const RecordRef& record, Work& work) {
       open_uses_[{use.span.memory, &use}] = work.shared_from_this();
       use.span.memory->before_end = before_memory_ends;
     }
-    for (WatchedUse& use : record->uses) {
-      if (record->is_checked && use.reads_plain_memory() && !has_writer(use.result.bytes)) {
-        steady.push_back(&use);
-      }
-    }
+    contents_.add(record->uses);
+    // Behind this wait, the program may queue work of its own on the vendor's stream.
+    if (work.backlog->is_vendors && !work.dependencies.empty()) contents_.disturb_all();
+    for (ContentsWatch* contents : undisturbed) contents->start();
     std::deque<RecordRef>& own = running_[record->stream];
     own.push_back(record);
     // Queueing waits for room, so the program knows that work this far back is complete.
@@ -222,13 +243,21 @@ void RaceChecker::add(const RecordRef& record, Work& work) {
       observe(*oldest, endings);
     }
   });
-  for (WatchedUse* use : steady) {
-    if (!has_unrecorded_writer(use->result.bytes)) use->note_contents();
-  }
 }
 
-void RaceChecker::ran(const Work& work) {
-  for (const WatchedUse& use : record_of(work)->uses) use.check_contents(work.label);
+void RaceChecker::run(const Work& work, const ExecutionContext& context) {
+  Record& record = *record_of(work);
+  const auto tell_watches = [&](void (ContentsWatch::*news)()) {
+    for (WatchedUse& use : record.uses) {
+      if (!use.contents) continue;
+      const std::scoped_lock lock(mutex_);
+      (*use.contents.*news)();
+    }
+  };
+  const ActingFor acting(record.origin);
+  tell_watches(&ContentsWatch::before_run);
+  work.body(context);
+  tell_watches(&ContentsWatch::after_run);
 }
 
 void RaceChecker::ended(const Work& work) noexcept {
@@ -273,6 +302,7 @@ void RaceChecker::stop_running(std::uint64_t stream, std::uint64_t sequence,
     record.is_running = false;
     for (WatchedUse& use : record.uses) {
       tracker_.remove(use.result.bytes, stream, &record);
+      contents_.finish(use);
       // Memory that has ended, or is ending just now, ends its own uses.
       const auto open = open_uses_.find({use.span.memory, &use});
       MemoryRef memory = open != open_uses_.end() ? use.result.memory.lock() : nullptr;
@@ -301,6 +331,7 @@ void RaceChecker::before_memory_ends(Memory& memory) noexcept {
       ending.addresses.erase(std::ranges::remove_if(ending.addresses, lasts).begin(),
                              ending.addresses.end());
       self.tracker_.remove(ending, record->stream, record);
+      self.contents_.finish(*use);
       endings.push_back({std::move(open->second), use, nullptr});
     }
     // A release callback tells the program that the work on this memory is complete.

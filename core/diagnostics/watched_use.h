@@ -3,6 +3,8 @@
 #include <optional>
 #include <string>
 
+#include "core/diagnostics/contents_watch.h"
+#include "core/diagnostics/findings.h"
 #include "core/stream/failure_log.h"
 
 namespace tbuf::detail {
@@ -12,26 +14,33 @@ namespace tbuf::detail {
 struct WatchedUse {
   explicit WatchedUse(const Use& use);
 
-  /// Tells a sanitizing backend that the work uses the bytes from now on, or no longer. These throw
-  /// the fault that it finds.
+  /// Whether the bytes are a sanitizer's, through whichever buffer or pointer.
+  bool concerns_a_sanitizer() const;
+  /// Whether the bytes are the host's, and only their contents can show a missing wait.
+  bool needs_contents_watched() const;
+
+  /// Tells a sanitizing backend that the work uses the bytes from now on, or no longer. These
+  /// report the fault that it finds, and `end` also that of `contents`.
   void begin(const std::string& work) const;
   void end(const std::string& work) const;
-
-  /// Whether this reads ordinary host memory, whose changes no backend can see.
-  bool reads_plain_memory() const;
-  /// Remembers the contents of such memory, so that `check_contents` can throw if they change.
-  void note_contents();
-  void check_contents(const std::string& work) const;
 
   Span span;
   TensorDesc tensor;          ///< It owns the span's name.
   FailureLog::Result result;  ///< It has the footprint, and a weak reference to the memory.
   MemoryRef borrowed;
-  std::optional<std::size_t> fingerprint;
+  MappedObject::Guarded pointee;  ///< The sanitizer's memory that a bare pointer leads into.
+  std::optional<ContentsWatch> contents;
+
+ private:
+  /// The span under which the backend knows the bytes.
+  Span backends_span() const;
 };
 
-/// Throws the report of two uses that nothing orders.
-[[noreturn]] void refuse_race(const WatchedUse& mine, const std::string& my_work,
-                              const WatchedUse& theirs, const std::string& their_work);
+/// Reports two uses that nothing orders.
+void report_race(const WatchedUse& mine, const std::string& my_work, const WatchedUse& theirs,
+                 const std::string& their_work, const OriginRef& their_origin);
+
+/// Returns "bytes [0, 4) of 'x'", for a range that counts from the span's first byte.
+std::string describe_bytes(const Span& span, std::uint64_t from, std::uint64_t to);
 
 }  // namespace tbuf::detail

@@ -80,7 +80,12 @@ MemoryRef Memory::import(const DeviceRef& device, const tbuf_handle& handle, std
     record.address = is_address ? handle.value : 0;
     record.host = is_pointer ? reinterpret_cast<void*>(handle.value) : nullptr;
   } else if (can_import) {
-    device->call<&tbuf_backend::import_memory>(handle.name, &handle, &record);
+    tbuf_handle reachable = handle;
+    if (is_pointer) {
+      const auto* const pointer = reinterpret_cast<const void*>(handle.value);
+      reachable.value = number_of(MappedObject::unguarded(pointer, size));
+    }
+    device->call<&tbuf_backend::import_memory>(handle.name, &reachable, &record);
     memory->imported_ = true;
     device->complete_record(record);
   } else {
@@ -144,8 +149,13 @@ bool Memory::identify_by(const tbuf_handle& handle) {
   return true;
 }
 
-/// Takes the identity of the object that the library has mapped at its host pointer, if any.
+/// Takes the identity of the object that the library has mapped at its host pointer, if any, and
+/// the way round a sanitizer's traps on it.
 void Memory::identify_by_pointer() {
+  if (!is_backends()) {
+    void* const unguarded = MappedObject::unguarded(record_->host, record_->size);
+    if (unguarded != record_->host) record_->unguarded = unguarded;
+  }
   if (record_->identity.object != 0) return;
   if (const std::optional<tbuf_identity> object = MappedObject::at(record_->host)) {
     inode_ = *object;
@@ -154,8 +164,8 @@ void Memory::identify_by_pointer() {
 }
 
 void Memory::publish_mapping(const tbuf_identity& identity) {
-  if (identity.object == 0 || record_->host == nullptr) return;
-  mapping_.emplace(record_->host, record_->size, identity);
+  if (record_->host == nullptr || (identity.object == 0 && record_->unguarded == nullptr)) return;
+  mapping_.emplace(*this, identity);
 }
 
 bool Memory::note_export(const tbuf_handle& handle) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/text.h"
+#include "core/buffer/buffer_state.h"
 #include "core/buffer/plain_bytes.h"
 
 namespace tbuf::detail {
@@ -105,6 +106,7 @@ BindingGroup::Change BindingGroup::prepare_foreign(std::size_t index, TensorBuff
     binding.foreign = foreign->view(bytes_desc(binding.name(), size_of(foreign)));
   }
   place(binding, change.slab_used);
+  if (binding.foreign || bindings_[index].foreign) watch(binding, false);
   return change;
 }
 
@@ -130,7 +132,8 @@ void BindingGroup::place(Binding& binding, std::size_t& slab_used) const {
          " bytes, but the memory bound to it has ", size_of(binding.foreign.get()));
   }
   const std::size_t size = slot_size(desc);
-  if (size > size_of(binding.slot.host.get())) {
+  const bool outgrows = size > size_of(binding.slot.host.get());
+  if (outgrows) {
     binding.in_slab = size <= std::min(largest_in_slab, size_of(slab_.host.get()) - slab_used);
     binding.slot = binding.in_slab ? slab_.view(bytes_desc(binding.name(), size), slab_used)
                                    : allocate(binding.name(), size, device_);
@@ -140,6 +143,23 @@ void BindingGroup::place(Binding& binding, std::size_t& slab_used) const {
     binding.tensors.host = binding.slot.host->view(desc);
   }
   binding.tensors.device = binding.device_memory().view(desc);
+  if (outgrows) watch(binding, true);
+}
+
+void BindingGroup::watch(Binding& binding, bool has_new_slot) const {
+  if (!Internals::of(device_)->checks_order() || !binding.slot.host) return;
+  const auto use_of = [](TensorBuffer& bytes) {
+    const Placement& placement = BufferState::use(&bytes);
+    return Use(placement.piece_span(0), placement.desc);
+  };
+  const Use host = use_of(*binding.slot.host);
+  const Use device = use_of(binding.device_memory());
+  if (role_ == Role::outputs) {
+    binding.watch =
+        BindingWatch::of_output(host, device, has_new_slot ? nullptr : binding.watch.get());
+  } else {
+    binding.watch = binding.foreign ? nullptr : BindingWatch::of_input(host, device);
+  }
 }
 
 std::vector<BufferPair> BindingGroup::plan_transfers() const {
@@ -163,6 +183,13 @@ std::vector<BufferPair> BindingGroup::plan_transfers() const {
 
 void BindingGroup::transfer(const std::optional<Stream>& stream) {
   if (!transfers_) transfers_ = plan_transfers();
+  const auto tell_watches = [&](void (BindingWatch::*news)()) {
+    if (!Internals::of(device_)->checks_order()) return;
+    for (const Binding& binding : bindings_) {
+      if (binding.watch) (*binding.watch.*news)();
+    }
+  };
+  tell_watches(&BindingWatch::before_upload);
   for (const auto& [host, device] : *transfers_) {
     if (role_ == Role::inputs) {
       TensorBuffer::copy_tensor_buffer(host.get(), device.get(), {}, stream);
@@ -170,6 +197,7 @@ void BindingGroup::transfer(const std::optional<Stream>& stream) {
       TensorBuffer::copy_tensor_buffer(device.get(), host.get(), {}, stream);
     }
   }
+  tell_watches(&BindingWatch::after_upload);
 }
 
 }  // namespace tbuf::detail

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "core/diagnostics/binding_watch.h"
 #include "tbuf/buffer/tensor_buffer.h"
 
 namespace tbuf::detail {
@@ -25,6 +26,7 @@ struct Binding {
   bool in_slab = false;
   std::shared_ptr<TensorBuffer> foreign{};  ///< What stands in for `slot.device`, as bytes.
   BufferPair tensors{};                     ///< Null while `desc` is dynamic.
+  BindingWatch::Ref watch{};                ///< Only on a sanitizer, and not for a foreign input.
 
   const std::string& name() const { return declared.get_name(); }
   TensorBuffer& device_memory() const { return foreign ? *foreign : *slot.device; }
@@ -60,6 +62,7 @@ class BindingGroup {
 
  private:
   void place(Binding& binding, std::size_t& slab_used) const;
+  void watch(Binding& binding, bool has_new_slot) const;
   std::vector<BufferPair> plan_transfers() const;
 
   Role role_;

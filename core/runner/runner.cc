@@ -4,6 +4,7 @@
 
 #include "core/base/text.h"
 #include "core/base/turn.h"
+#include "core/diagnostics/access_watch.h"
 #include "core/runner/io_binding.h"
 #include "core/runner/jobs.h"
 #include "core/stream/host_access.h"
@@ -135,6 +136,7 @@ void Runner::run(const std::vector<TensorBuffer*>& inputs,
               [&](const Placement& buffer, auto intent) { buffer.add_uses(uses, intent); });
     }
     for (const detail::Use& use : uses) await(use.footprint);
+    detail::AccessWatch::note_blocking_work(uses);
   }
   const std::scoped_lock turn(state_->turn);
   if (!detail::nothing_to_await()) state_->jobs.finish();

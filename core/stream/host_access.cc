@@ -28,6 +28,7 @@ void await(const Footprint& footprint) {
   if (const WorkRef troubled = wait_for_all(conflicts, footprint)) {
     std::rethrow_exception(take_outcome(troubled));
   }
+  if (Observer* const observer = Observer::current) observer->check_access(footprint);
   if (!Scheduler::has_failures()) return;
   const std::exception_ptr error =
       scheduler.with_failures(scheduler.lock(), [&](FailureLog& log, std::uint64_t next) {

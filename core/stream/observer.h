@@ -14,8 +14,8 @@ class Observer {
 
   /// The work is about to be admitted. Throwing refuses it. A stream's calls come in its order.
   virtual void queued(Work& work) = 0;
-  /// The work's body has run on the stream's thread. Throwing fails the work.
-  virtual void ran(const Work& work) = 0;
+  /// Calls the work's body, on the thread of a stream that is no vendor's.
+  virtual void run(const Work& work, const ExecutionContext& context) = 0;
   /// The work has ended, though the program may not know.
   virtual void ended(const Work& work) noexcept = 0;
   /// Whether finished work still counts as running, because the program has not waited for it.
@@ -27,6 +27,9 @@ class Observer {
   virtual WorkRef host_knows(const Work& work) noexcept = 0;
   /// A blocking call has waited for all work that conflicts with the footprint.
   virtual WorkRef host_accesses(const Footprint& footprint) noexcept = 0;
+
+  /// That call is about to use the bytes. Throwing refuses it.
+  virtual void check_access(const Footprint& footprint) = 0;
 
  protected:
   ~Observer() = default;

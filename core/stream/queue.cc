@@ -40,8 +40,8 @@ void run_in_turn(const WorkRef& work, Deadline due) noexcept {
     error = scheduler.inherited_error(lock, *work);
     if (!error && work->body) {
       lock.unlock();
-      work->body({.device_side = true});
-      if (work->observer != nullptr) work->observer->ran(*work);
+      const ExecutionContext context{.device_side = true};
+      work->observer != nullptr ? work->observer->run(*work, context) : work->body(context);
     }
   } catch (...) {
     error = current_error_of(*work);

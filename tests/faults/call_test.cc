@@ -26,8 +26,10 @@ Floats ramp(float first) {
 }
 
 Floats values_of(TensorBuffer& buffer) {
-  const auto values = buffer.read<float>();
-  return {values.begin(), values.end()};
+  auto scope = buffer.read<float>();
+  Floats values(scope.begin(), scope.end());
+  scope.commit();
+  return values;
 }
 
 /// Programs that check their own results. What one makes on demand outlives its failure, so running
@@ -91,7 +93,7 @@ class Programs {
     for (const std::int64_t batch : {2, 1}) {
       const TensorDesc desc("in", {batch, count / 2}, DType::float32);
       runner().run({TensorBuffer::wrap_host(desc, input().data()).get()}, {&own});
-      EXPECT_EQ(own.read<float>()[count / 2 - 1], input_[count / 2 - 1] + 2);
+      EXPECT_EQ(values_of(own)[count / 2 - 1], input_[count / 2 - 1] + 2);
     }
   }
 

@@ -26,6 +26,27 @@ Descriptor heap_dma_buf() {
   return own(create(Device::open("phys:heap"), 4096)->export_memory(Type::dma_buf));
 }
 
+TEST(Sim, ChecksARealDmaBuf) {
+  const Device sim = Device::open("sim?latency=600000000");
+  const Stream stream(sim);
+  const Descriptor dma_buf = heap_dma_buf();
+  const Buffer producers =
+      import_as(Type::dma_buf, dma_buf.get(), 4096, Device::open("phys:dmabuf"));
+  const Buffer frame = import_as(Type::dma_buf, dma_buf.get(), 4096, sim);
+  store(*producers, pattern(4096));
+  Bytes seen(4096);
+  frame->copy_to_host(0, seen.data(), seen.size(), 0, stream);
+  stream.synchronize();
+  EXPECT_EQ(seen, pattern(4096));
+
+  frame->copy_to_host(0, seen.data(), seen.size(), 0, stream);
+  ++host_bytes(*producers)[100];
+  EXPECT_THAT([&] { stream.synchronize(); }, refuses(ErrorCode::hazard, "handing them back"));
+  ++host_bytes(*frame)[7];
+  EXPECT_THAT([&] { frame->copy_to_host(0, seen.data(), seen.size(), 0, stream); },
+              refuses(ErrorCode::hazard, "sync_for_write"));
+}
+
 /// Does to vgem what an xrt::bo that imports a dma-buf does to xocl or zocl.
 class GemHandle {
  public:

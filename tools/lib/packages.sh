@@ -230,7 +230,7 @@ need_test_tools() {
   need_dlpack
   need_debian libprotobuf-dev libunilog-dev libvart-dev libxir-dev
   need_debian libonnx-testdata libprotozero-dev
-  need_debian ocl-icd-opencl-dev pocl-opencl-icd
+  need_debian ocl-icd-opencl-dev pocl-opencl-icd valgrind
   need_onnxruntime
   need_resnet
   need_minilm

@@ -8,6 +8,7 @@ tbuf_test(
     ]),
     deps = [
         "//:tbuf",
+        "//backends/posix",
         "//backends/sim:processor",
         "//backends/sim:runs",
         "//tests/backends:forks",

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <gmock/gmock.h>
+#include <sys/resource.h>
 #include <tbuf/tbuf.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <memory>
@@ -21,8 +23,12 @@ inline std::uint8_t* raw(const Buffer& buffer) {
 }
 
 /// One load, which the compiler keeps.
+inline std::uint8_t peek(const void* bytes, std::size_t offset) {
+  return static_cast<const volatile std::uint8_t*>(bytes)[offset];
+}
+
 inline std::uint8_t peek(const Buffer& buffer, std::size_t offset) {
-  return static_cast<const volatile std::uint8_t*>(raw(buffer))[offset];
+  return peek(raw(buffer), offset);
 }
 
 /// Matches a callable that throws `hazard`, with each of `words` in its message.
@@ -62,6 +68,23 @@ class SimTest : public testing::Test {
 
   Device device_ = Device::open("sim?latency=600000000");
   Stream stream_{device_};
+  const std::int64_t page_ = sysconf(_SC_PAGESIZE);
 };
+
+/// Each of its deaths is that of a new process, which leaves no core dump.
+class SimDeathTest : public SimTest {
+ protected:
+  SimDeathTest() {
+    GTEST_FLAG_SET(death_test_style, "threadsafe");
+    const rlimit no_core{};
+    setrlimit(RLIMIT_CORE, &no_core);
+  }
+};
+
+/// Returns a runner whose job copies bytes from "x" to "y".
+inline std::unique_ptr<Runner> copying_runner(const Device& device, std::int64_t size) {
+  return Runner::create({.inputs = {bytes("x", size)}, .steps = {{Op("convert"), {"x"}, {"y"}}}},
+                        device);
+}
 
 }  // namespace tbuf::sim

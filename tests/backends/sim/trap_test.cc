@@ -1,7 +1,6 @@
 // Raw reads that end the process, and the faults that must not.
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -14,21 +13,13 @@
 namespace tbuf::sim {
 namespace {
 
-class TrapDeathTest : public SimTest {
+class TrapDeathTest : public SimDeathTest {
  protected:
-  TrapDeathTest() {
-    GTEST_FLAG_SET(death_test_style, "threadsafe");
-    const rlimit no_core{};
-    setrlimit(RLIMIT_CORE, &no_core);
-  }
-
   Buffer output(std::int64_t size) const {
     Buffer buffer = create("output", size);
     device_fills(buffer, 5);
     return buffer;
   }
-
-  const std::int64_t page_ = sysconf(_SC_PAGESIZE);
 };
 
 using Trap = TrapDeathTest;
