@@ -50,7 +50,7 @@ class Generator {
   MemoryKind any_kind(DeviceId device, bool is_stream_ordered) {
     if (is_cpu(device)) return MemoryKind::host;
     if (is_stream_ordered || dice_.one_in(8)) return MemoryKind::device;
-    return is_sim(device) && dice_.one_in(6) ? MemoryKind::host : MemoryKind::shared;
+    return is_sim(device) && dice_.one_in(4) ? MemoryKind::host : MemoryKind::shared;
   }
 
   void allocate(DeviceId device, std::size_t size) {

@@ -7,6 +7,7 @@
 
 #include "tests/model/executor.h"
 #include "tests/model/generator.h"
+#include "tests/model/loop.h"
 #include "tests/model/reference.h"
 #include "tests/model/seeds.h"
 
@@ -60,6 +61,18 @@ TEST(Model, SeveralThreadsReadTheModelsBytesWithNoReport) {
     auto other = std::async(std::launch::async, matches_model, seed + 1, std::ref(machine), 3);
     ASSERT_TRUE(matches_model(seed, machine, 3));
     ASSERT_TRUE(other.get());
+  }
+}
+
+TEST(Model, InferenceLoopsReadEachFramesResultWithNoReport) {
+  Machine machine;
+  for (const std::uint32_t seed : seeds(program_count)) {
+    const Loop loop = generate_loop(seed);
+    ASSERT_FALSE(can_go_wrong(loop)) << "seed " << seed << "\n" << to_string(loop);
+    bool is_right = false;
+    ASSERT_NO_THROW(is_right = execute(loop, machine)) << "seed " << seed << "\n"
+                                                       << to_string(loop);
+    ASSERT_TRUE(is_right) << "seed " << seed << "\n" << to_string(loop);
   }
 }
 

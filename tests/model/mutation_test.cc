@@ -1,4 +1,5 @@
-// Takes one sync or wait at a time from random programs, and counts the faults that sim reports.
+// Takes one sync, wait or transfer at a time from random programs, and counts the faults that sim
+// reports.
 #include <gtest/gtest.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -8,10 +9,12 @@
 #include <csignal>
 #include <iostream>
 #include <map>
+#include <set>
 
 #include "backends/sim/processor.h"
 #include "tests/model/executor.h"
 #include "tests/model/generator.h"
+#include "tests/model/loop.h"
 #include "tests/model/reference.h"
 #include "tests/model/seeds.h"
 
@@ -19,7 +22,8 @@ namespace tbuf::model {
 namespace {
 
 /// A trap ends the process, so each mutant has one of its own.
-bool is_reported(const Program& mutant) {
+template <class Mutant>
+bool is_reported(const Mutant& mutant) {
   constexpr int hazard = 40;
   const pid_t child = fork();
   if (child == 0) {
@@ -60,14 +64,30 @@ std::map<std::string, Step> faults_of(const Step& guard) {
   return faults;
 }
 
+struct Count {
+  bool add(bool is_reported) {
+    ++harmful;
+    reported += is_reported ? 1 : 0;
+    return is_reported;
+  }
+
+  int harmful = 0;
+  int reported = 0;
+};
+
+std::ostream& operator<<(std::ostream& out, const Count& count) {
+  return out << count.reported << " of " << count.harmful << " reported";
+}
+
 struct Tally {
   /// Counts a harmful mutant. Returns false if sim misses it with no excuse.
   bool add(const Program& mutant, const Reads& right) {
-    ++harmful;
-    if (is_reported(mutant)) {
-      ++reported;
+    const bool reported = is_reported(mutant);
+    if (!can_go_wrong(mutant, right, Excuse::others_memory)) {
+      in_others_memory.add(reported);
       return true;
     }
+    if (in_sims_memory.add(reported)) return true;
     for (auto& [excuse, count] : missed) {
       if (can_go_wrong(mutant, right, excuse)) continue;
       ++count;
@@ -76,10 +96,9 @@ struct Tally {
     return false;
   }
 
-  int harmful = 0;
-  int reported = 0;
-  std::map<Excuse, int> missed{
-      {Excuse::unguarded_memory, 0}, {Excuse::beside_a_store, 0}, {Excuse::after_a_callback, 0}};
+  Count in_sims_memory;
+  Count in_others_memory;
+  std::map<Excuse, int> missed{{Excuse::beside_a_store, 0}, {Excuse::after_a_callback, 0}};
 };
 
 TEST(Mutation, SimReportsEachFaultThatCanChangeAResult) {
@@ -102,14 +121,58 @@ TEST(Mutation, SimReportsEachFaultThatCanChangeAResult) {
     }
   }
   for (auto& [fault, tally] : tallies) {
-    std::cout << fault << ": " << tally.reported << " of " << tally.harmful
-              << " reported; missed: " << tally.missed[Excuse::unguarded_memory]
-              << " in unguarded memory, " << tally.missed[Excuse::beside_a_store]
-              << " beside a store, " << tally.missed[Excuse::after_a_callback]
-              << " after a callback\n";
-    EXPECT_GT(tally.reported, 0) << fault;
+    std::cout << fault << ": " << tally.in_sims_memory << "; missed "
+              << tally.missed[Excuse::beside_a_store] << " beside a store and "
+              << tally.missed[Excuse::after_a_callback] << " after a callback; in others' memory "
+              << tally.in_others_memory << "\n";
+    EXPECT_GT(tally.in_sims_memory.reported, 0) << fault;
   }
   EXPECT_EQ(tallies.size(), 6) << "a kind of fault was never tried";
+}
+
+/// What a loop may lack.
+const std::map<LoopStep::Call, std::string> loop_guards{
+    {LoopStep::Call::upload, "upload"},
+    {LoopStep::Call::download, "download"},
+    {LoopStep::Call::wait_event, "wait for an event"},
+    {LoopStep::Call::wait_on_host, "wait on the host"}};
+
+TEST(Mutation, SimReportsEachLineThatALoopLacks) {
+  std::map<std::string, Count> counts;
+  for (const std::uint32_t seed : seeds(20)) {
+    const Loop loop = generate_loop(seed);
+    std::set<int> tried;
+    for (const LoopStep& step : loop.steps) {
+      if (!loop_guards.contains(step.call) || !tried.insert(step.line).second) continue;
+      Loop mutant = loop;
+      std::erase_if(mutant.steps, [&](const LoopStep& other) { return other.line == step.line; });
+      if (!can_go_wrong(mutant)) continue;
+      EXPECT_TRUE(counts[loop_guards.at(step.call)].add(is_reported(mutant)))
+          << "seed " << seed << ", line " << step.line << "\n"
+          << to_string(loop);
+    }
+  }
+  for (const auto& [fault, count] : counts) std::cout << fault << " removed: " << count << "\n";
+  EXPECT_EQ(counts.size(), loop_guards.size()) << "a kind of fault was never tried";
+}
+
+// A right loop may run on the last upload, or read the last download, so some of these must pass.
+TEST(Mutation, SimReportsSomeTransfersThatALoopSkipsOnce) {
+  std::map<std::string, Count> counts;
+  for (const std::uint32_t seed : seeds(10)) {
+    const Loop loop = generate_loop(seed);
+    for (std::ptrdiff_t index = 0; index < std::ssize(loop.steps); ++index) {
+      const LoopStep::Call call = loop.steps[index].call;
+      if (call != LoopStep::Call::upload && call != LoopStep::Call::download) continue;
+      Loop mutant = loop;
+      mutant.steps.erase(mutant.steps.begin() + index);
+      if (can_go_wrong(mutant)) counts[loop_guards.at(call)].add(is_reported(mutant));
+    }
+  }
+  for (const auto& [fault, count] : counts)
+    std::cout << fault << " skipped once: " << count << "\n";
+  EXPECT_GT(counts["upload"].reported, counts["download"].reported);
+  EXPECT_GT(counts["download"].reported, 0);
 }
 
 }  // namespace

@@ -33,7 +33,6 @@ struct Allocation {
   std::size_t size;
 
   bool has_two_sides() const { return kind == MemoryKind::shared; }
-  bool is_guarded_by_sim() const { return is_sim(device) && kind != MemoryKind::host; }
 };
 
 enum class Action {

@@ -145,7 +145,7 @@ class Hardware {
 
   void access_raw(const Step& step, Bytes& read) {
     const Allocation& home = program_.home(step.to.empty() ? step.from : step.to);
-    if (excuse_ >= Excuse::unguarded_memory && !home.is_guarded_by_sim()) await_conflicts(step);
+    if (excuse_ >= Excuse::others_memory && !is_sim(home.device)) await_conflicts(step);
     if (excuse_ >= Excuse::beside_a_store) refresh_beside_stores(step.from);
     for_each_byte(step.to.bytes, [&](std::size_t at) { dirty_[at] = 1; });
     apply(step, home.has_two_sides() ? host_ : device_, read);
@@ -163,7 +163,8 @@ class Hardware {
   /// Whether a copy surely stays on sim's device side, and so does not fetch its source.
   bool is_direct_copy(const Step& step) const {
     const auto is_simple = [&](const Operand& operand) {
-      return program_.home(operand).is_guarded_by_sim() && operand.view.is_dense() &&
+      const Allocation& home = program_.home(operand);
+      return is_sim(home.device) && home.kind != MemoryKind::host && operand.view.is_dense() &&
              operand.view.bits >= 8 && !operand.view.lies_apart();
     };
     return step.action == Action::copy && is_simple(step.from) && is_simple(step.to) &&
@@ -182,7 +183,7 @@ class Hardware {
   void queue(std::size_t index) {
     const Step& step = program_.steps[index];
     if (step.trigger) advance(program_.steps[*step.trigger].stream, positions_[*step.trigger]);
-    if (excuse_ >= Excuse::unguarded_memory) await_conflicts(step, true);
+    if (excuse_ >= Excuse::others_memory) await_conflicts(step, true);
     const std::size_t count = step.awaited == no_stream ? 0 : queues_[step.awaited].size();
     queues_[step.stream].push_back({index, count});
     positions_[index] = queues_[step.stream].size();

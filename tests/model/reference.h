@@ -11,7 +11,7 @@ Reads plain_reads(const Program& program);
 /// What docs/sanitizer.md says that sim may miss. Each excuse includes those before it.
 enum class Excuse {
   none,
-  unguarded_memory,  ///< An early raw access to it, or a race with work in which sim has no part.
+  others_memory,     ///< An early raw access to it, or a race with work in which sim has no part.
   beside_a_store,    ///< A stale read within 64 bytes of an unsynced raw write.
   after_a_callback,  ///< A missing wait for work whose callback may have run.
 };
