@@ -28,6 +28,7 @@ def run_of(race, **times):
 def test_a_short_run_fills_the_page_and_the_chart(tmp_path):
     results, page, chart = (tmp_path / name for name in ("results.json", "page.md", "chart.svg"))
     races = "--benchmark_filter=/224/|call/|matrix/.*/uint8/float16|(growth|busy)/[^i]|/items/"
+    races += "|sim/.*/1080p"
     subprocess.run(["benchmarks/benchmarks", races, f"--benchmark_out={results}"], check=True)
     page.write_text(PAGE.read_text())
 

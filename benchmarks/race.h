@@ -47,5 +47,6 @@ void add_growth_races();
 void add_copy_races();
 void add_call_races();
 void add_run_races();
+void add_sanitizer_races();
 
 }  // namespace tbuf::bench

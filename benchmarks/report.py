@@ -95,6 +95,15 @@ BUSY = [
 ]
 BUSY_LIMIT = 2
 
+SANITIZER = {
+    "blocking": "Blocking calls on `shared` buffers",
+    "stream": "The same, queued on a stream",
+    "pitched": "The same, with 64 bytes of padding after each row",
+    "manager": "A `BufferManager` on a stream",
+}
+SANITIZER_SIZES = ("1080p", "4K")
+SANITIZER_LIMIT = 5
+
 
 def read_times(results: Path) -> tuple[Times, str]:
     """Each contender's best time over all repetitions, and the machine in words."""
@@ -206,6 +215,14 @@ def busy_table(times: Times) -> str:
     return table(["While other work is queued", *(f"`{device}`" for device in DEVICES)], rows)
 
 
+def sanitizer_table(times: Times) -> str:
+    def cell(name: str, size: str) -> str:
+        return slowdown(times.get(f"sim/{name}/{size}"), "sim", "cpu", SANITIZER_LIMIT)
+
+    rows = ([title, *(cell(name, s) for s in SANITIZER_SIZES)] for name, title in SANITIZER.items())
+    return table(["Time on `sim` over time on `cpu`", *SANITIZER_SIZES], rows)
+
+
 def chart(times: Times) -> str:
     """A panel for each size, with our time and the fastest peer's as multiples of memcpy's."""
     rows = [row for row in COPIES if row.peers == PEERS]
@@ -262,7 +279,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     times, machine = read_times(arguments.results)
-    # The page has two halves. Each names its machine, and stays as it is if it was not measured.
+    # The page has three parts. Each names its machine, and stays as it is if it was not measured.
     measured = {race.partition("/")[0] for race in times}
     sections: dict[str, str] = {}
     if measured & {"copy", "matrix"}:
@@ -278,6 +295,8 @@ def main() -> None:
             "growth": growth_table(times),
             "busy": busy_table(times),
         }
+    if "sim" in measured:
+        sections["sanitizer"] = f"Measured on: {machine}.\n\n{sanitizer_table(times)}"
     print(*sections.values(), sep="\n\n")
     if arguments.page:
         arguments.page.write_text(with_sections(arguments.page.read_text(), sections))
