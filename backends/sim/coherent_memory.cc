@@ -144,7 +144,11 @@ void CoherentMemory::begin_use(const Access& access, const char* work) {
 
 void CoherentMemory::end_use(const Access& access, const char* work) {
   const Hold hold(*this);
-  if (access.has(TBUF_SPAN_NOT_DOWNLOADED)) return set_state(access, State::current);
+  if (access.has(TBUF_SPAN_NOT_DOWNLOADED)) {
+    // An output that the program has no use for must not keep its neighbour from a system call.
+    const Range pages = access.runs.extent().widened(page_size()) & Range{0, size()};
+    return set_state({pages}, State::current);
+  }
   const auto finish = [&] {
     books_.uses.remove(access.runs, access.writes(), access.label, work);
     if (steady_) steady_->remove(access.runs, access.writes());

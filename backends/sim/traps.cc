@@ -28,7 +28,7 @@ struct Watched {
 struct Traps {
   std::atomic<bool> is_given_up = !can_tell_loads;
   std::mutex installing;
-  bool is_installed = false;
+  std::atomic<bool> is_installed = false;
   SpinLock lock;
   std::map<std::uint64_t, Watched> watches;
   struct sigaction earlier_fault{};
@@ -139,7 +139,7 @@ bool is_traced() {
 void install_handlers() {
   Traps& all = traps();
   const std::lock_guard hold(all.installing);
-  if (std::exchange(all.is_installed, true)) return;
+  if (all.is_installed) return;
   struct sigaction action{};
   action.sa_sigaction = handle;
   action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
@@ -147,6 +147,7 @@ void install_handlers() {
   all.may_step = can_step && !is_traced();
   sigaction(SIGSEGV, &action, &all.earlier_fault);
   if (all.may_step) sigaction(SIGTRAP, &action, &all.earlier_step);
+  all.is_installed = true;
 }
 
 // Valgrind does not restore every register after a fault. It shows itself by what it preloads.
@@ -166,6 +167,13 @@ const char* why_faults_would_kill(const sigset_t& blocked) {
   if (sigismember(&blocked, SIGSEGV) == 1) {
     return "traps are off, because a thread blocks SIGSEGV. To have stale reads reported, leave it "
            "out of the mask; traps=0 in the URI silences this";
+  }
+  struct sigaction current{};
+  if (traps().is_installed && sigaction(SIGSEGV, nullptr, &current) == 0 &&
+      current.sa_sigaction != handle) {
+    return "traps are off, because the program has replaced the handler of SIGSEGV. To have stale "
+           "reads reported, install yours before the first buffer; traps=0 in the URI silences "
+           "this";
   }
   const std::array timers{SIGALRM, SIGVTALRM, SIGUSR1, SIGRTMIN};
   if (std::ranges::any_of(timers, has_handler_that_blocks_faults)) {

@@ -60,6 +60,12 @@ struct Scope::State {
         untrapped.emplace(*span);
         bytes = {static_cast<std::byte*>(record.host) + span->offset, size};
       }
+      // A mirror shows an unsynced store by itself, and plain memory needs no sync.
+      const Memory& memory = *span->memory;
+      if (writes && memory.device()->checks_order() && !memory.is_plain() &&
+          !memory.has_flag(TBUF_MEMORY_MIRRORED)) {
+        write_watch = watch_write_scope({*span});
+      }
       return;
     }
     staging = host_temporary(*placement.memory().device(), placement.name(), size);
@@ -73,7 +79,7 @@ struct Scope::State {
       std::vector<Span> spans;
       placement.for_each_span(offset, size, flags,
                               [&](const Span& span) { spans.push_back(span); });
-      staging_watch = watch_staged_scope(spans);
+      write_watch = watch_write_scope(spans);
     }
   }
 
@@ -91,7 +97,7 @@ struct Scope::State {
   std::optional<HostAccess> in_place;
   std::optional<UntrappedBytes> untrapped;
   MemoryRef staging;
-  AccessWatch::Owner staging_watch;
+  AccessWatch::Owner write_watch;
   bool began_blank = false;
   std::span<std::byte> bytes;
   int exceptions_at_start = std::uncaught_exceptions();

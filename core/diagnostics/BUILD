@@ -8,6 +8,7 @@ FINDINGS = glob([
 
 RACE_CHECK = glob([
     "*_watch*",
+    "file_mapping.*",
     "race_checker.*",
     "untrapped_bytes.h",
     "vector_clock.h",

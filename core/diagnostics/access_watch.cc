@@ -41,16 +41,16 @@ std::uint64_t tracker_key(const AccessWatch* watch) {
   return reinterpret_cast<std::uintptr_t>(watch);
 }
 
-class StagedScopeWatch final : public AccessWatch {
+class WriteScopeWatch final : public AccessWatch {
  public:
-  explicit StagedScopeWatch(std::string bytes) : bytes_(std::move(bytes)) {}
+  explicit WriteScopeWatch(std::string bytes) : bytes_(std::move(bytes)) {}
 
  private:
   void check_read(const Footprint& /*bytes*/, Party reader) override {
     if (reader == Party::host) return;
     report_finding(
         {concat("the device reads within ", bytes_, " while a scope that writes them is ",
-                "open, and so gets their old values; end the scope or call commit() first"),
+                "open, and so may get their old values; end the scope or call commit() first"),
          {origin_}});
   }
 
@@ -115,9 +115,9 @@ void AccessWatch::note_host_access(const Footprint& bytes) {
   });
 }
 
-AccessWatch::Owner watch_staged_scope(const std::vector<Span>& spans) {
+AccessWatch::Owner watch_write_scope(const std::vector<Span>& spans) {
   return AccessWatch::begin(
-      std::make_unique<StagedScopeWatch>(describe_bytes(spans.front(), 0, spans.front().size)),
+      std::make_unique<WriteScopeWatch>(describe_bytes(spans.front(), 0, spans.front().size)),
       std::vector<Footprint>(spans.begin(), spans.end()));
 }
 

@@ -50,8 +50,7 @@ class AccessWatch {
   std::vector<Footprint> watched_;
 };
 
-/// Reports the device's reads of a sanitizer's bytes while a scope writes a temporary in their
-/// place.
-AccessWatch::Owner watch_staged_scope(const std::vector<Span>& spans);
+/// Reports the device's reads of a sanitizer's bytes while a scope that writes them is open.
+AccessWatch::Owner watch_write_scope(const std::vector<Span>& spans);
 
 }  // namespace tbuf::detail

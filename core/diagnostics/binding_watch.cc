@@ -23,12 +23,7 @@ class InputWatch final : public BindingWatch {
  public:
   InputWatch(const Use& host, const Use& device) : BindingWatch(host, device) { keep(uploaded_); }
 
-  void before_upload() override {
-    const auto held = lock();
-    if (!is_filled_by_work_) check_not_replaced(std::exchange(seen_, {}));
-  }
-
-  void after_upload() override {
+  void note_upload() override {
     const auto held = lock();
     if (!is_filled_by_work_) keep(uploaded_);
   }
@@ -41,24 +36,15 @@ class InputWatch final : public BindingWatch {
 
   /// Reports from the first to the last byte for which `is_lost(offset)` holds, if there is any.
   template <class IsLost>
-  void report(IsLost is_lost, const char* what, const OriginRef& reader = {}) const {
+  void report(IsLost is_lost, const char* what) const {
     std::uint64_t first = 0;
     std::uint64_t end = host_.span.size;
     while (first < end && !is_lost(first)) ++first;
     while (first < end && !is_lost(end - 1)) --end;
     if (first == end) return;
-    report_finding(
-        {concat("the device reads the input ", quote(host_.span.name), ", but the host wrote ",
-                describe_bytes(host_.span, first, end), what, "; call copy_input_to_device first"),
-         {reader}});
-  }
-
-  /// `before` is what `seen_` held.
-  void check_not_replaced(const Contents& before) const {
-    const std::span now = hosts_bytes();
-    if (before.empty() || is_same(before, now) || is_same(before, uploaded_)) return;
-    report([&](auto at) { return before[at] != uploaded_[at] && before[at] != now[at]; },
-           " and replaced them, and never uploaded them", rereader_);
+    report_finding({concat("the device reads the input ", quote(host_.span.name),
+                           ", but the host wrote ", describe_bytes(host_.span, first, end), what,
+                           "; call copy_input_to_device first")});
   }
 
   void check_read(const Footprint& bytes, Party reader) override {
@@ -71,8 +57,10 @@ class InputWatch final : public BindingWatch {
     }
     if (std::exchange(is_unread_, false) || is_filled_by_work_ || uploaded_.empty()) return;
     if (is_same(now, seen_.empty() ? uploaded_ : seen_)) return;
-    check_not_replaced(std::exchange(seen_, Contents(now.begin(), now.end())));
-    rereader_ = current_origin("a call had the device read the input");
+    const Contents before = std::exchange(seen_, Contents(now.begin(), now.end()));
+    if (before.empty()) return;
+    report([&](auto at) { return before[at] != uploaded_[at] && before[at] != now[at]; },
+           " twice and never uploaded them");
   }
 
   void note_write(const Footprint& bytes, Party writer) override {
@@ -87,7 +75,6 @@ class InputWatch final : public BindingWatch {
 
   Contents uploaded_;  // The host's side at first, or at the upload that last wrote the device's.
   Contents seen_;      // The host's side when the device last read that upload again.
-  OriginRef rereader_;
   bool is_unread_ = false;
   bool is_filled_by_work_ = false;  // The host's side may then change at any time.
 };

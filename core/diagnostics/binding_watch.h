@@ -16,10 +16,8 @@ class BindingWatch : public AccessWatch {
   /// `earlier` is the watch of the same host side with another device side, or null.
   static Ref of_output(const Use& host, const Use& device, const BindingWatch* earlier);
 
-  /// These bracket the manager's copy of the host's side to the device, or its queueing. The first
-  /// reports an earlier frame that was replaced and never uploaded.
-  virtual void before_upload() {}
-  virtual void after_upload() {}
+  /// Call this when the manager has copied the host's side to the device, or has queued that.
+  virtual void note_upload() {}
 
  protected:
   BindingWatch(const Use& host, const Use& device) : host_(host), device_(device) {}

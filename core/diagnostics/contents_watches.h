@@ -26,10 +26,15 @@ class ContentsWatches {
     for (const WatchedUse& use : uses) {
       if (!use.span.writes()) disturb_conflicts(use);
     }
+    for (WatchedUse& use : uses) {
+      if (use.file != WatchedUse::File::none) disturb_possible_aliases(use);
+    }
   }
 
   void finish(WatchedUse& use) {
     untrack(use);
+    in_known_files_.erase(&use);
+    in_unknown_files_.erase(&use);
     if (use.contents) use.contents->finish();
   }
 
@@ -56,7 +61,7 @@ class ContentsWatches {
 
   void disturb(WatchedUse& use) {
     untrack(use);
-    use.contents->disturb();
+    if (use.contents) use.contents->disturb();
   }
 
   void disturb_conflicts(const WatchedUse& use) {
@@ -66,7 +71,24 @@ class ContentsWatches {
     for (WatchedUse* other : found) disturb(*other);
   }
 
+  /// Footprints cannot tell whether a use of an unknown file meets one of another file.
+  void disturb_possible_aliases(WatchedUse& use) {
+    const auto meet = [&](const std::set<WatchedUse*>& others) {
+      for (WatchedUse* other : others) {
+        if (!use.span.writes() && !other->span.writes()) continue;
+        disturb(*other);
+        disturb(use);
+      }
+    };
+    const bool is_known = use.file == WatchedUse::File::known;
+    meet(in_unknown_files_);
+    if (!is_known) meet(in_known_files_);
+    (is_known ? in_known_files_ : in_unknown_files_).insert(&use);
+  }
+
   std::set<WatchedUse*> tracked_;
+  std::set<WatchedUse*> in_known_files_;  // These two have the uses with no watch too.
+  std::set<WatchedUse*> in_unknown_files_;
   DependencyTracker<WatchedUse> tracker_;
 };
 

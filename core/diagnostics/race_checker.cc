@@ -40,14 +40,16 @@ struct Ending {
   WorkRef work;
   WatchedUse* use;
   MemoryRef memory;  ///< This is null if the memory's own end is the cause.
+  /// This may be the last reference. Its end makes endings too, so it must outlast the round.
+  MemoryRef pointee{};
 };
 
 Record* record_of(const Work& work) { return static_cast<Record*>(work.observers_record.get()); }
 
 /// Tells the backends, and fails the work in which they find a fault. Returns the first such work.
-WorkRef end_uses(const std::vector<Ending>& endings) noexcept {
+WorkRef end_uses(std::vector<Ending>& endings) noexcept {
   WorkRef first;
-  for (const auto& [work, use, memory] : endings) {
+  for (auto& [work, use, memory, pointee] : endings) {
     try {
       const ActingFor acting(record_of(*work)->origin);
       use->end(work->label);
@@ -57,7 +59,7 @@ WorkRef end_uses(const std::vector<Ending>& endings) noexcept {
       fail_late(*work, current_error_of(*work), std::move(results));
       if (!first) first = work;
     }
-    use->pointee = {};
+    pointee = std::move(use->pointee.memory);
   }
   return first;
 }
@@ -194,6 +196,7 @@ void RaceChecker::queued(Work& work) {
   AccessWatch::check_reads(work.uses);
   for (WatchedUse& use : record->uses) {
     const bool may_watch = use.span.writes() ? poisons : record->is_checked;
+    if (record->is_checked) use.find_file();
     if (may_watch && use.needs_contents_watched()) use.contents.emplace(use.span);
   }
   auto next = record->uses.begin();

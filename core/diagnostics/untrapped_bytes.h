@@ -13,8 +13,8 @@ class UntrappedBytes {
   explicit UntrappedBytes(const Span& span) : span_(span.with(TBUF_SPAN_SCOPE)) {
     if (!span.memory->is_backends() || !span.memory->device()->checks_order()) {
       pointee_ = MappedObject::guarded_at(span.host(), span.size);
-      const bool is_coherent = pointee_.memory && !pointee_.memory->has_flag(TBUF_MEMORY_MIRRORED);
-      span_.memory = is_coherent ? pointee_.memory.get() : nullptr;
+      const bool needs_no_sync = pointee_.memory && pointee_.memory->is_plain();
+      span_.memory = needs_no_sync ? pointee_.memory.get() : nullptr;
       span_.offset = pointee_.offset;
     }
     tell<&tbuf_backend::begin_use>(span_);

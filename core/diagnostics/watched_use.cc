@@ -1,6 +1,9 @@
 #include "core/diagnostics/watched_use.h"
 
+#include <algorithm>
+
 #include "core/base/text.h"
+#include "core/diagnostics/file_mapping.h"
 
 namespace tbuf::detail {
 namespace {
@@ -73,6 +76,17 @@ bool WatchedUse::needs_contents_watched() const {
                          !memory.has_flag(TBUF_MEMORY_MIRRORED);
   const bool may_trap = memory.record().unguarded != nullptr || pointee.memory;
   return (memory.is_plain() || is_import) && !(span.writes() && may_trap);
+}
+
+void WatchedUse::find_file() {
+  const Memory& memory = *backends_span().memory;
+  if (memory.is_unexported_allocation() || memory.record().host == nullptr) return;
+  const auto is_object = [](const auto& address) { return address.space.object != 0; };
+  if (std::ranges::any_of(result.bytes.addresses, is_object)) {
+    file = File::known;
+  } else if (is_in_file_mapping(span.host())) {
+    file = File::unknown;
+  }
 }
 
 void WatchedUse::begin(const std::string& work) const {

@@ -19,6 +19,9 @@ struct WatchedUse {
   /// Whether the bytes are the host's, and only their contents can show a missing wait.
   bool needs_contents_watched() const;
 
+  /// Sets `file`.
+  void find_file();
+
   /// Tells a sanitizing backend that the work uses the bytes from now on, or no longer. These
   /// report the fault that it finds, and `end` also that of `contents`.
   void begin(const std::string& work) const;
@@ -30,6 +33,9 @@ struct WatchedUse {
   MemoryRef borrowed;
   MappedObject::Guarded pointee;  ///< The sanitizer's memory that a bare pointer leads into.
   std::optional<ContentsWatch> contents;
+  /// The file that holds the bytes, as a memfd does. An unknown one is behind a mapping that the
+  /// program made itself, and may be any other.
+  enum class File { none, known, unknown } file = File::none;
 
  private:
   /// The span under which the backend knows the bytes.

@@ -79,7 +79,7 @@ MappedObject::Guarded MappedObject::guarded_at(const void* host, std::uint64_t s
 
 void* MappedObject::unguarded(const void* host, std::uint64_t size) {
   const auto [memory, offset] = guarded_at(host, size);
-  if (!memory || memory->has_flag(TBUF_MEMORY_MIRRORED)) return const_cast<void*>(host);
+  if (!memory || !memory->is_plain()) return const_cast<void*>(host);
   return static_cast<std::byte*>(memory->record().unguarded) + offset;
 }
 

@@ -32,7 +32,8 @@ class MappedObject {
   static Guarded guarded_at(const void* host, std::uint64_t size);
 
   /// Returns the pointer through which the library reaches these bytes with no trap. A pointer into
-  /// a mirror stays as it is, since the sanitizer is to judge that access as the program's.
+  /// memory that needs syncs stays as it is, since the sanitizer is to judge that access as the
+  /// program's.
   static void* unguarded(const void* host, std::uint64_t size);
 
  private:

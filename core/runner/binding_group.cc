@@ -183,13 +183,6 @@ std::vector<BufferPair> BindingGroup::plan_transfers() const {
 
 void BindingGroup::transfer(const std::optional<Stream>& stream) {
   if (!transfers_) transfers_ = plan_transfers();
-  const auto tell_watches = [&](void (BindingWatch::*news)()) {
-    if (!Internals::of(device_)->checks_order()) return;
-    for (const Binding& binding : bindings_) {
-      if (binding.watch) (*binding.watch.*news)();
-    }
-  };
-  tell_watches(&BindingWatch::before_upload);
   for (const auto& [host, device] : *transfers_) {
     if (role_ == Role::inputs) {
       TensorBuffer::copy_tensor_buffer(host.get(), device.get(), {}, stream);
@@ -197,7 +190,10 @@ void BindingGroup::transfer(const std::optional<Stream>& stream) {
       TensorBuffer::copy_tensor_buffer(device.get(), host.get(), {}, stream);
     }
   }
-  tell_watches(&BindingWatch::after_upload);
+  if (!Internals::of(device_)->checks_order()) return;
+  for (const Binding& binding : bindings_) {
+    if (binding.watch) binding.watch->note_upload();
+  }
 }
 
 }  // namespace tbuf::detail

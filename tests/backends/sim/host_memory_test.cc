@@ -64,6 +64,14 @@ TEST_F(HostMemory, AWriteToADestinationIsFound) {
               reports("the host writes bytes [30, 31) of 'result'"));
 }
 
+TEST_F(HostMemory, TheBufferMayGoWhileWorkHasItsPointer) {
+  Buffer frame = pinned("frame", 100);
+  const Buffer input = create("input", 100);
+  input->copy_from_host(0, raw(frame), 100, 0, stream_);
+  frame.reset();
+  EXPECT_EQ(device_reads(input), Bytes(100, 1));
+}
+
 TEST_F(HostMemory, TheOtherSlotOfARingStaysFree) {
   const std::int64_t slot = 5 * page_ + 100;
   const Buffer ring = pinned("ring", 2 * slot);

@@ -86,6 +86,26 @@ TEST_F(Import, AFrameThatItsReleaseCallbackHandsBackIsRight) {
   }
 }
 
+TEST_F(Import, QueuedWorkMayPlayTheProducerThroughTheProgramsOwnMapping) {
+  const Buffer frame = import_as(Type::memfd);
+  const Buffer scene = filled("scene", page_, 7);
+  queue_a_read(frame);
+  scene->copy_to_host(0, producers_, page_, 0, stream_);
+  EXPECT_EQ(device_reads(input_), Bytes(page_, 3));
+  scene->fill_bytes(8);
+  scene->copy_to_host(0, producers_, page_, 0, stream_);
+  queue_a_read(frame);
+  EXPECT_EQ(device_reads(input_), Bytes(page_, 8));
+}
+
+TEST_F(Import, AReadUnderAnOpenWriteScopeIsNamed) {
+  const Buffer frame = import_as(Type::memfd);
+  auto scope = frame->write<std::uint8_t>();
+  EXPECT_THAT([&] { queue_a_read(frame); }, reports("'frame' while a scope that writes them"));
+  scope.commit();
+  EXPECT_NO_THROW(device_reads(frame));
+}
+
 TEST_F(Import, AStoreNeedsASync) {
   const Buffer frame = import_as(Type::memfd);
   raw(frame)[20] = 1;

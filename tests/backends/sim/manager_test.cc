@@ -1,4 +1,6 @@
 // The slips of a TensorRT-style loop. tests/model has the right loops that come nearest to them.
+#include <array>
+
 #include "tests/backends/sim/fixture.h"
 
 namespace tbuf::sim {
@@ -52,12 +54,23 @@ TEST_F(Manager, AnUploadOutsideTheLoopIsNamed) {
   EXPECT_THAT([&] { run(); }, reports("the input 'x'", "never uploaded"));
 }
 
-TEST_F(Manager, ASkippedUploadIsNamedByTheNext) {
+TEST_F(Manager, TheNextFrameMayBePreparedInTwoPassesAroundAJob) {
   infer(1);
-  write(2);
+  write(114);
   run();
-  EXPECT_THAT([&] { infer(3); }, reports("the input 'x'", "never uploaded"));
-  EXPECT_NO_THROW(infer(3));
+  infer(3);
+  manager_.copy_output_to_host();
+  EXPECT_EQ(result(), 3);
+}
+
+TEST_F(Manager, AnOutputThatIsNotWantedLeavesItsNeighbourFree) {
+  const BufferManager manager({}, {bytes("unwanted", 100), bytes("wanted", 100)}, device_);
+  for (TensorBuffer* output : manager.get_outputs()) output->fill_bytes(5, stream_);
+  TensorBuffer::copy_tensor_buffer(manager.get_outputs()[1], &manager.get_host_tensor("wanted"));
+  std::array<int, 2> ends{};
+  ASSERT_EQ(pipe(ends.data()), 0);
+  EXPECT_EQ(::write(ends[1], manager.get_host_buffer("wanted"), 100), 100);
+  for (const int end : ends) close(end);
 }
 
 TEST_F(Manager, AWarmUpRunNeedsNoTransfer) {

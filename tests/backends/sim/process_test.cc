@@ -53,6 +53,15 @@ TEST_F(ProcessDeathTest, AProgramThatBlocksAllSignalsRunsAndIsToldWhatIsOff) {
   EXPECT_EXIT(program(), testing::ExitedWithCode(10), "a thread blocks SIGSEGV.*leave it out");
 }
 
+TEST_F(ProcessDeathTest, ACrashHandlerThatComesLaterIsNotCalledForATrap) {
+  const auto program = [&] {
+    const Buffer earlier = half_synced();
+    std::signal(SIGSEGV, [](int) { _exit(2); });
+    _exit(peek(half_synced(), 3));
+  };
+  EXPECT_EXIT(program(), testing::ExitedWithCode(5), "replaced the handler of SIGSEGV");
+}
+
 TEST_F(ProcessDeathTest, ATimersHandlerMayReadSyncedBytes) {
   EXPECT_EXIT(read_in_a_timer(false), testing::ExitedWithCode(0), "^$");
   EXPECT_EXIT(read_in_a_timer(true), testing::ExitedWithCode(0), "a signal handler blocks SIGSEGV");
