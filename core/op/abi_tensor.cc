@@ -57,9 +57,20 @@ TensorDesc from_abi(const tbuf_tensor& tensor) {
       .with_quantization(quantization_of(tensor));
 }
 
-AbiTensors::AbiTensors(std::vector<TensorDesc> descs) : descs_(std::move(descs)) {
-  tensors_.reserve(descs_.size());
-  for (const TensorDesc& desc : descs_) pointers_.push_back(&tensors_.emplace_back(to_abi(desc)));
+AbiTensors::AbiTensors(const std::vector<TensorDesc>& descs) {
+  for (const TensorDesc& desc : descs) add(desc);
+}
+
+void AbiTensors::clear() {
+  descs_.clear();
+  tensors_.clear();
+  pointers_.clear();
+}
+
+void AbiTensors::add(const TensorDesc& desc) {
+  tensors_.push_back(to_abi(descs_.emplace_back(desc)));
+  if (!pointers_.empty() && pointers_.front() != tensors_.data()) pointers_.clear();
+  while (pointers_.size() < tensors_.size()) pointers_.push_back(&tensors_[pointers_.size()]);
 }
 
 }  // namespace tbuf::detail

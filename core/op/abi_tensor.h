@@ -18,9 +18,13 @@ TensorDesc from_abi(const tbuf_tensor& tensor);
 class AbiTensors {
  public:
   AbiTensors() = default;
-  explicit AbiTensors(std::vector<TensorDesc> descs);
+  explicit AbiTensors(const std::vector<TensorDesc>& descs);
   AbiTensors(AbiTensors&&) = default;
   AbiTensors& operator=(AbiTensors&&) = default;
+
+  /// These two keep the lists' memory.
+  void clear();
+  void add(const TensorDesc& desc);
 
   const std::vector<TensorDesc>& descs() const { return descs_; }
   const tbuf_tensor* const* data() const { return pointers_.data(); }

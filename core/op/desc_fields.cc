@@ -5,6 +5,7 @@
 
 #include "core/base/text.h"
 #include "core/op/field_table.h"
+#include "tbuf/buffer/tensor_buffer.h"
 
 namespace tbuf::detail {
 namespace {
@@ -19,13 +20,33 @@ bool holds(double number) {
   }
 }
 
+/// A model of 16-bit floats has scales of that type too.
+std::vector<double> doubles_in(const plugin::FieldReader& fields, const char* name) {
+  const tbuf_field_type type = fields.type(name);
+  if (type != TBUF_FLOAT16 && type != TBUF_BFLOAT16) return fields.numbers(name);
+  const std::span<const std::byte> halves = fields.bytes(name);
+  std::vector<double> numbers(halves.size() / 2);
+  const TensorDesc desc(name, {std::ssize(numbers)}, static_cast<DType>(type));
+  TensorBuffer::copy_tensor_buffer(
+      TensorBuffer::wrap_host(desc, halves.data()).get(),
+      TensorBuffer::wrap_host(desc.with_dtype(DType::float64), numbers.data()).get());
+  return numbers;
+}
+
+/// An array of any integers will do.
+std::vector<std::int64_t> shape_in(const plugin::FieldReader& fields) {
+  if (fields.type("shape") != TBUF_INT64) return numbers_in<std::int64_t>(fields, "shape");
+  const std::span<const std::int64_t> sizes = fields.values<std::int64_t>("shape");
+  return {sizes.begin(), sizes.end()};
+}
+
 }  // namespace
 
 template <class T>
 std::vector<T> numbers_in(const plugin::FieldReader& fields, const char* name) {
   std::vector<T> result;
   if (!fields.has(name)) return result;
-  for (const double number : fields.numbers(name)) {
+  for (const double number : doubles_in(fields, name)) {
     if (!holds<T>(number)) {
       fail(ErrorCode::invalid_argument, "field '", name, "' holds ", number, ", and takes ",
            to_string(dtype_of<T>()));
@@ -67,8 +88,7 @@ TensorDesc desc_from_fields(const Fields& fields) {
   const plugin::FieldReader reader = table.reader();
   reader.allow_only(
       {"name", "shape", "dtype", "layout", "format", "fix_point", "scale", "zero_point", "axis"});
-  const std::span<const std::int64_t> shape = reader.values<std::int64_t>("shape");
-  TensorDesc desc(std::string(reader.text("name")), {shape.begin(), shape.end()},
+  TensorDesc desc(std::string(reader.text("name")), shape_in(reader),
                   parse_dtype(reader.text("dtype")));
   if (reader.has("layout")) desc = desc.with_layout(reader.text("layout"));
   if (reader.has("format")) desc = desc.with_format(parse_format(reader.text("format")));

@@ -100,6 +100,8 @@ void store_field(Fields& fields, const std::string& name, const Json& value,
                  const fs::path& folder) {
   if (value.is_string()) {
     fields.set(name, value.get_ref<const std::string&>());
+  } else if (value.is_null()) {
+    refuse("it is null; give a string, a number or a list of numbers, or leave it out");
   } else if (!value.is_object()) {
     store_numbers(fields, name, plain_type(value), value);
   } else if (value.contains("type")) {

@@ -57,19 +57,24 @@ Fields OpInstance::fields() {
   return all;
 }
 
-std::vector<TensorDesc> OpInstance::describe_inputs() {
+template <auto slot, class... Args>
+std::vector<TensorDesc> OpInstance::collect_tensors(Args... args) {
   std::vector<TensorDesc> all;
-  collect<&tbuf_op_creator::describe_inputs, tbuf_tensor>(
-      [&](const tbuf_tensor& tensor) { all.push_back(from_abi(tensor)); });
+  collect<slot, tbuf_tensor>([&](const tbuf_tensor& tensor) { all.push_back(from_abi(tensor)); },
+                             args...);
   return all;
 }
 
+std::vector<TensorDesc> OpInstance::describe_inputs() {
+  return collect_tensors<&tbuf_op_creator::describe_inputs>();
+}
+
+std::vector<TensorDesc> OpInstance::describe_optional_inputs() {
+  return collect_tensors<&tbuf_op_creator::describe_optional_inputs>();
+}
+
 std::vector<TensorDesc> OpInstance::describe_outputs(const AbiTensors& inputs) {
-  std::vector<TensorDesc> all;
-  collect<&tbuf_op_creator::describe_outputs, tbuf_tensor>(
-      [&](const tbuf_tensor& tensor) { all.push_back(from_abi(tensor)); }, inputs.data(),
-      inputs.size());
-  return all;
+  return collect_tensors<&tbuf_op_creator::describe_outputs>(inputs.data(), inputs.size());
 }
 
 }  // namespace tbuf::detail

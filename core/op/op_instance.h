@@ -26,6 +26,7 @@ class OpInstance {
   /// Needs that slot.
   Fields fields();
   std::vector<TensorDesc> describe_inputs();
+  std::vector<TensorDesc> describe_optional_inputs();
   std::vector<TensorDesc> describe_outputs(const AbiTensors& inputs);
 
   /// Does nothing, and is false, if the op lacks the slot.
@@ -46,6 +47,8 @@ class OpInstance {
 
   template <auto slot, class Item, class Add, class... Args>
   void collect(Add add, Args... args);
+  template <auto slot, class... Args>
+  std::vector<TensorDesc> collect_tensors(Args... args);
 
   const tbuf_op_creator& creator_;
   void* handle_ = nullptr;

@@ -61,15 +61,25 @@ Pipeline::Step read_step(const Json& step, const fs::path& folder) {
           names_in(step, "inputs"), names_in(step, "outputs"), tactic_in(step)};
 }
 
+TensorDesc read_input(const Json& input, const fs::path& folder) {
+  for (const char* key : {"name", "dtype", "layout", "format"}) {
+    // An object may hold a string too, in hexadecimal.
+    if (input.contains(key) && !input[key].is_object()) {
+      require_string(input[key], concat('"', key, '"'));
+    }
+  }
+  return detail::desc_from_fields(detail::fields_from_json(input, folder));
+}
+
 Pipeline read_pipeline(const Json& document, const fs::path& folder) {
   check_version(document);
   require_object(document, "it", {"version", "inputs", "ops", "outputs"});
   require_member(document, "ops", "it");
   Pipeline pipeline{.outputs = names_in(document, "outputs")};
   for (const Json& input : list_in(document, "inputs")) {
-    pipeline.inputs.push_back(with_context(
-        [&] { return detail::desc_from_fields(detail::fields_from_json(input, folder)); },
-        [&] { return concat("input ", pipeline.inputs.size() + 1); }));
+    pipeline.inputs.push_back(
+        with_context([&] { return read_input(input, folder); },
+                     [&] { return concat("input ", pipeline.inputs.size() + 1); }));
   }
   for (const Json& step : list_in(document, "ops")) {
     pipeline.steps.push_back(

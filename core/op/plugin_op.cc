@@ -6,14 +6,27 @@
 namespace tbuf::detail {
 
 PluginOp::PluginOp(const std::string& op_name, const Fields& given, const std::string& op_version)
-    : OpState(op_name, op_version),
-      creators_(find_op(name, version)),
+    : PluginOp(find_op(op_name, op_version), given) {}
+
+PluginOp::PluginOp(std::vector<const tbuf_op_creator*> creators, const Fields& given)
+    : OpState(creators.front()->name, creators.front()->version),
+      creators_(std::move(creators)),
       prototype_(OpInstance::create(*creators_.front(), given)),
       fields_(creators_.front()->get_fields != nullptr ? prototype_->fields() : given) {}
 
 std::vector<TensorDesc> PluginOp::describe_inputs() const {
   const std::scoped_lock turn(turn_);
   return prototype_->describe_inputs();
+}
+
+std::vector<TensorDesc> PluginOp::describe_optional_inputs() const {
+  const std::scoped_lock turn(turn_);
+  return prototype_->describe_optional_inputs();
+}
+
+bool PluginOp::estimates() const {
+  return std::ranges::any_of(
+      creators_, [](const auto* creator) { return (creator->flags & TBUF_OP_ESTIMATES) != 0; });
 }
 
 std::vector<TensorDesc> PluginOp::describe_outputs(const std::vector<TensorDesc>& inputs) const {

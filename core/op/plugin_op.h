@@ -13,9 +13,13 @@ namespace tbuf::detail {
 class PluginOp final : public OpState {
  public:
   PluginOp(const std::string& op_name, const Fields& given, const std::string& op_version);
+  /// From implementations that need not be registered, and must outlive it. The host's is first.
+  PluginOp(std::vector<const tbuf_op_creator*> creators, const Fields& given);
 
   Fields fields() const override { return fields_; }
   std::vector<TensorDesc> describe_inputs() const override;
+  std::vector<TensorDesc> describe_optional_inputs() const override;
+  bool estimates() const override;
   std::vector<TensorDesc> describe_outputs(const std::vector<TensorDesc>& inputs) const override;
 
   /// Makes one runner's clone, which must outlive neither this op nor the context.

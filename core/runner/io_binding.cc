@@ -4,43 +4,13 @@
 
 #include "core/base/text.h"
 #include "core/buffer/buffer_state.h"
+#include "core/runner/buffer_fit.h"
 
 namespace tbuf::detail {
 namespace {
 
-std::int64_t batch_of(const TensorDesc& desc) {
-  return desc.get_shape().empty() ? 1 : desc.get_shape()[0];
-}
-
 bool is_within_batch(const TensorDesc& given, const TensorDesc& declared) {
   return batch_of(declared) == -1 || batch_of(given) <= batch_of(declared);
-}
-
-/// Compares all but the batch. A layout or a quantisation that one side leaves unsaid agrees.
-bool is_alike(const TensorDesc& given, const TensorDesc& wanted) {
-  const auto agree = [](const auto& a, const auto& b) {
-    const std::remove_cvref_t<decltype(a)> unsaid{};
-    return a == b || a == unsaid || b == unsaid;
-  };
-  const std::vector<std::int64_t>& shape = given.get_shape();
-  if (shape.size() != wanted.get_shape().size()) return false;
-  for (std::size_t axis = 1; axis < shape.size(); ++axis) {
-    if (wanted.get_shape()[axis] != shape[axis] && wanted.get_shape()[axis] != -1) return false;
-  }
-  return given.get_dtype() == wanted.get_dtype() && given.get_format() == wanted.get_format() &&
-         agree(given.get_layout(), wanted.get_layout()) &&
-         agree(given.get_quantization(), wanted.get_quantization());
-}
-
-/// Ops see the runner's labels, whatever a buffer says or leaves unsaid.
-TensorDesc labelled_like(const TensorDesc& given, const TensorDesc& model) {
-  return given.with_layout(model.get_layout()).with_quantization(model.get_quantization());
-}
-
-[[noreturn]] void refuse_buffer(const char* role, const TensorDesc& given,
-                                const TensorDesc& wanted) {
-  fail(ErrorCode::invalid_argument, "expected the ", role, " ", wanted.to_string(), ", not ",
-       given.to_string());
 }
 
 /// Returns `given` as the ops see it, or throws. It may have fewer batch items than declared.
@@ -54,16 +24,6 @@ TensorDesc checked_input(const TensorDesc& given, const TensorDesc& declared) {
   return labelled_like(given, model);
 }
 
-/// The part of a buffer that a job's result fills, or nothing if the buffer cannot hold it.
-std::optional<TensorDesc> filled_by(const TensorDesc& result, const TensorDesc& given,
-                                    const TensorDesc& declared) {
-  const bool has_more_items =
-      batch_of(given) > batch_of(result) && is_within_batch(given, declared);
-  const TensorDesc& part = has_more_items ? slice_batch(given, 0, batch_of(result)) : given;
-  if (batch_of(part) != batch_of(result) || !is_alike(part, result)) return std::nullopt;
-  return part;
-}
-
 TensorDesc on_device(const TensorDesc& desc, const DeviceRef& device) {
   return desc.with_attr("device", device->uri());
 }
@@ -73,6 +33,20 @@ std::string describe_all(const std::vector<const TensorDesc*>& descs) {
   texts.reserve(descs.size());
   for (const TensorDesc* desc : descs) texts.push_back(desc->to_string());
   return texts.empty() ? "none" : join(texts, "; ");
+}
+
+/// Whether each piece of the one begins at the same byte as the other's.
+bool begin_together(const Placement& a, const Placement& b) {
+  return std::ranges::equal(a.pieces, b.pieces, [](const Piece& first, const Piece& second) {
+    if (first.memory == second.memory) return first.offset == second.offset;
+    bool is_same = false;
+    first.memory->for_each_address([&](const AddressSpaceId& space, std::uint64_t base) {
+      second.memory->for_each_address([&](const AddressSpaceId& other, std::uint64_t other_base) {
+        is_same |= space == other && base + first.offset == other_base + second.offset;
+      });
+    });
+    return is_same;
+  });
 }
 
 /// A program sets each dynamic input. If there is none, it may give each input a smaller batch.
@@ -90,34 +64,61 @@ IoBinding::IoBinding(const Graph& graph, Executor& executor, std::function<void(
     for (const std::size_t index : tensors) {
       StepTensor& tensor = executor.tensor(index);
       const DeviceRef device = tensor.home().device;
-      side.entries.push_back(
-          {on_device(graph.tensors[index], device), device, tensor.own_buffer(), tensor.slot()});
-      bound_.push_back({side.entries.back().declared, {}});
+      side.entries.push_back({on_device(graph.tensors[index], device), device, tensor,
+                              graph.traits[index], tensor.own_buffer()});
+      bound_.placements.push_back({side.entries.back().declared, {}});
     }
     for (const Entry& entry : side.entries) side.descs.push_back(&entry.declared);
   };
   add(inputs_, graph.inputs);
+  add(optional_, graph.optional_inputs);
   add(outputs_, graph.outputs);
+  bound_.plans.resize(graph.outputs.size());
   for (Entry& input : inputs_.entries) inputs_by_name_.emplace(input.declared.get_name(), &input);
 }
 
-void IoBinding::Side::require_count(std::size_t count) const {
-  if (count == descs.size()) return;
+void IoBinding::Side::require_count(std::size_t count, std::size_t more) const {
+  if (count >= descs.size() && count <= descs.size() + more) return;
   fail(ErrorCode::invalid_argument, "expected ", descs.size(), " ", role, ", not ", count, ": ",
        describe_all(descs));
+}
+
+const IoBinding::Entry* IoBinding::Side::find(std::string_view name) const {
+  const auto found = std::ranges::find_if(
+      entries, [&](const Entry& entry) { return entry.declared.get_name() == name; });
+  return found != entries.end() ? &*found : nullptr;
+}
+
+const IoBinding::Entry& IoBinding::entry_at(std::size_t index) const {
+  if (index < inputs_.entries.size()) return inputs_.entries[index];
+  if (index < bound_.input_count()) return optional_.entries[index - inputs_.entries.size()];
+  return outputs_.entries[index - bound_.input_count()];
+}
+
+TensorDesc IoBinding::Entry::checked_as_input(const TensorDesc& given) const {
+  if (!traits.is_estimate || given.get_dtype() != declared.get_dtype()) {
+    return checked_input(given, declared);
+  }
+  return checked_input(given, declared.with_shape(given.get_shape()));
 }
 
 std::vector<TensorDesc> IoBinding::ask_ops(const std::vector<TensorDesc>& inputs) const {
   std::vector<TensorDesc> dense;
   dense.reserve(inputs.size());
   for (const TensorDesc& input : inputs) {
-    dense.push_back(checked_input(input, *inputs_.descs[dense.size()]).with_strides({}));
+    const Entry* entry = dense.size() < inputs_.entries.size() ? &inputs_.entries[dense.size()]
+                                                               : optional_.find(input.get_name());
+    if (entry == nullptr) {
+      fail(ErrorCode::invalid_argument, "there is no optional input ", quote(input.get_name()),
+           "; those are: ", describe_all(optional_.descs));
+    }
+    dense.push_back(entry->checked_as_input(input).with_strides({}));
   }
   return graph_.describe_outputs(dense);
 }
 
 std::vector<TensorDesc> IoBinding::describe_outputs(const std::vector<TensorDesc>& inputs) const {
-  inputs_.require_count(inputs.size());
+  inputs_.require_count(inputs.size(), optional_.entries.size());
   std::vector<TensorDesc> outputs = ask_ops(inputs);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     outputs[i] = on_device(outputs[i], outputs_.entries[i].device);
@@ -132,7 +133,7 @@ Placement IoBinding::Entry::room_for(const TensorDesc& desc) const {
   std::vector<std::int64_t> shape = desc.get_shape();
   std::ranges::replace(shape, -1, 0);
   const TensorDesc sized = on_device(desc.with_shape(std::move(shape)), device);
-  return slot ? slot.room_for(sized) : own.room_for(sized, device);
+  return tensor.slot() ? tensor.slot().room_for(sized) : own.room_for(sized, device);
 }
 
 const std::vector<TensorBuffer*>& IoBinding::Side::allocate_own_buffers() {
@@ -166,8 +167,8 @@ void IoBinding::set_input_shape(const std::string& name, const std::vector<std::
   }
   const Entry& input = *found->second;
   const TensorDesc& declared = input.declared;
-  const TensorDesc desc = checked_input(
-      TensorDesc(name, shape, declared.get_dtype()).with_format(declared.get_format()), declared);
+  const TensorDesc desc = input.checked_as_input(
+      TensorDesc(name, shape, declared.get_dtype()).with_format(declared.get_format()));
   require_static(desc);
 
   Placement room = input.room_for(desc);
@@ -216,23 +217,72 @@ void IoBinding::resize_own_outputs(const Entry* changed, const TensorDesc* desc)
   for (auto& [own, room] : moves) own->move_to(std::move(room));
 }
 
+// ---- Outputs that lie on inputs ----
+
+void IoBinding::allow_in_place(const std::string& output, const std::string& input) {
+  const Entry* written = outputs_.find(output);
+  if (written == nullptr) {
+    fail(ErrorCode::invalid_argument, "there is no output ", quote(output),
+         "; the outputs are: ", describe_all(outputs_.descs));
+  }
+  std::size_t partner = 0;
+  while (partner < bound_.input_count() && entry_at(partner).tensor.name() != input) ++partner;
+  if (partner == bound_.input_count()) {
+    fail(ErrorCode::invalid_argument, "there is no input ", quote(input),
+         "; the inputs are: ", describe_all(inputs_.descs));
+  }
+  if (const auto reader = entry_at(partner).traits.last_reader; reader > written->traits.maker) {
+    fail(ErrorCode::invalid_argument, "the output ", quote(output), " cannot lie on ", quote(input),
+         ", which the later step ", *reader + 1, " reads");
+  }
+  bound_.plans[written - outputs_.entries.data()].partner = partner;
+}
+
+void IoBinding::allow_as(const IoBinding& other) {
+  for (std::size_t i = 0; i < bound_.plans.size(); ++i) {
+    bound_.plans[i].partner = other.bound_.plans[i].partner;
+  }
+}
+
 // ---- One job ----
 
 std::unique_ptr<IoBinding, IoBinding::Unbind> IoBinding::bind(
-    const std::vector<TensorBuffer*>& inputs, const std::vector<TensorBuffer*>& outputs) {
-  inputs_.require_count(inputs.size());
-  outputs_.require_count(outputs.size());
+    const std::vector<TensorBuffer*>& inputs, const std::vector<TensorBuffer*>& outputs,
+    Call call) {
+  const auto at = [](const std::vector<TensorBuffer*>& buffers, std::size_t index) {
+    return index < buffers.size() ? buffers[index] : nullptr;
+  };
+  inputs_.require_count(inputs.size(), optional_.entries.size());
+  if (call != Call::evaluate || outputs.size() > outputs_.entries.size()) {
+    outputs_.require_count(outputs.size());
+  }
+  if (is_bound_) fail(ErrorCode::invalid_argument, "an op cannot run its own runner; use a clone");
   end_shape_round();
   std::unique_ptr<IoBinding, Unbind> bound(this);
-  for (std::size_t i = 0; i < inputs.size(); ++i)
-    bind_input(inputs_.entries[i], inputs[i], bound_[i]);
-  if (!results_) describe_results();
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    bind_output(outputs_.entries[i], outputs[i], (*results_)[i], bound_[inputs.size() + i]);
+  is_bound_ = true;
+  std::size_t next = 0;
+  for (Side* side : {&inputs_, &optional_}) {
+    for (Entry& input : side->entries) {
+      bind_input(input, at(inputs, next), bound_.placements[next]);
+      ++next;
+    }
   }
-  if (const auto pair = overlap_search_.find(bound_, inputs.size())) {
-    fail(ErrorCode::invalid_argument, "the output ", quote(bound_[pair->first].name()),
-         " overlaps ", quote(bound_[pair->second].name()), "; give it memory of its own");
+  // The ops have their say on the inputs now, unless the job is about to ask them anyway.
+  if (call != Call::evaluate) describe_results();
+  for (std::size_t i = 0; i < bound_.plans.size(); ++i) {
+    OutputPlan& plan = bound_.plans[i];
+    TensorBuffer* buffer = at(outputs, i);
+    if (buffer == nullptr && call == Call::evaluate && plan.partner) {
+      buffer = at(inputs, *plan.partner);
+    }
+    bind_output(i, buffer, call);
+    plan.is_in_place = plan.partner && !bound_.output(i).pieces.empty() &&
+                       begin_together(bound_.output(i), bound_.placements[*plan.partner]);
+  }
+  if (const auto pair = overlap_search_.find(bound_)) {
+    fail(ErrorCode::invalid_argument, "the output ", quote(entry_at(pair->first).tensor.name()),
+         " overlaps ", quote(entry_at(pair->second).tensor.name()),
+         "; give it memory of its own or, if its op can work in place, allow that");
   }
   for (Entry& output : outputs_.entries) {
     if (output.new_room) output.own.move_to(std::move(*output.new_room));
@@ -241,15 +291,22 @@ std::unique_ptr<IoBinding, IoBinding::Unbind> IoBinding::bind(
 }
 
 void IoBinding::Unbind::operator()(IoBinding* binding) const {
-  for (Placement& buffer : binding->bound_) buffer.pieces.clear();
+  binding->is_bound_ = false;
+  for (Placement& buffer : binding->bound_.placements) buffer.pieces.clear();
+  for (OutputPlan& plan : binding->bound_.plans) plan.result.reset();
   for (Entry& output : binding->outputs_.entries) output.new_room.reset();
 }
 
 void IoBinding::bind_input(Entry& input, TensorBuffer* buffer, Placement& bound) {
+  if (buffer == nullptr && input.traits.is_optional) {
+    if (input.last_checked) results_.reset();
+    input.last_checked.reset();
+    return;
+  }
   const Placement& given = BufferState::use(buffer, "an input");
   if (input.last_checked != given.desc) {
-    const TensorDesc desc = checked_input(given.desc, input.declared);
-    if (desc.get_shape() != bound.desc.get_shape()) results_.reset();
+    const TensorDesc desc = input.checked_as_input(given.desc);
+    if (!input.last_checked || desc.get_shape() != bound.desc.get_shape()) results_.reset();
     bound.desc = desc;
     input.last_checked = given.desc;
   }
@@ -257,50 +314,101 @@ void IoBinding::bind_input(Entry& input, TensorBuffer* buffer, Placement& bound)
   bound.shares_last_byte = given.shares_last_byte;
 }
 
-void IoBinding::describe_results() {
+/// Returns what the bound inputs give.
+const std::vector<TensorDesc>& IoBinding::describe_results() {
+  if (results_) return *results_;
   std::vector<TensorDesc> inputs;
   inputs.reserve(inputs_.entries.size());
-  for (std::size_t i = 0; i < inputs_.entries.size(); ++i) inputs.push_back(bound_[i].desc);
+  for (std::size_t i = 0; i < bound_.input_count(); ++i) {
+    const Placement& given = bound_.placements[i];
+    if (!entry_at(i).traits.is_optional) {
+      inputs.push_back(given.desc);
+    } else if (!given.pieces.empty()) {
+      inputs.push_back(given.desc.with_name(entry_at(i).tensor.name()));
+    }
+  }
   results_ = describe_outputs(inputs);
-  for (Entry& output : outputs_.entries) output.last_checked.reset();
+  for (Entry& output : outputs_.entries) {
+    output.last_checked.reset();
+    output.is_confirmed = false;
+  }
+  return *results_;
 }
 
-void IoBinding::bind_output(Entry& output, TensorBuffer* buffer, const TensorDesc& result,
-                            Placement& bound) {
-  const bool is_own = buffer != nullptr && buffer == output.own.get();
-  if (result.is_dynamic()) {
-    if (!is_own) {
-      fail(ErrorCode::invalid_argument, "the size of the output ", result.to_string(),
-           " depends on the data; pass the runner's own buffer, from get_outputs()");
-    }
-    bound.desc = result;
+void IoBinding::bind_output(std::size_t index, TensorBuffer* buffer, Call call) {
+  Entry& output = outputs_.entries[index];
+  OutputPlan& plan = bound_.plans[index];
+  if (buffer == nullptr && call == Call::evaluate) {
+    plan.room = OutputPlan::Room::fresh;
+    return;
+  }
+  if (buffer != nullptr && buffer == output.own.get()) return bind_own_output(index, call);
+
+  const Placement& given = BufferState::use(buffer, "an output");
+  given.require_writable();
+  if (!output.traits.is_estimate && !describe_results()[index].is_dynamic()) {
+    plan.room = OutputPlan::Room::checked;
+    return bind_checked_output(index, given);
+  }
+  if (given.desc.get_dtype() != output.declared.get_dtype()) {
+    refuse_buffer("output", given.desc, describe_results()[index]);
+  }
+  plan.room = OutputPlan::Room::unchecked;
+  plan.items = call == Call::evaluate ? std::nullopt : std::optional(batch_of((*results_)[index]));
+  output.last_checked.reset();
+  bound_.output(index) = given;
+}
+
+void IoBinding::bind_own_output(std::size_t index, Call call) {
+  Entry& output = outputs_.entries[index];
+  OutputPlan& plan = bound_.plans[index];
+  const TensorDesc& result = describe_results()[index];
+  const auto is_unknown = [&] {
+    return result.is_dynamic() || (output.traits.is_estimate && output.tensor.was_misdescribed());
+  };
+  // This waits for an earlier job that is still sizing the buffer, and so may learn from that.
+  const Placement* now = is_unknown() ? nullptr : &BufferState::use(output.own.get());
+  if (now == nullptr || is_unknown()) {
+    plan.room = OutputPlan::Room::own;
+    output.last_checked.reset();
+    bound_.output(index).desc = result;
     return;
   }
 
-  // This waits for an earlier job that is still sizing the buffer.
-  const Placement& now = BufferState::use(buffer, "an output");
-  now.require_writable();
+  // The next use of a buffer must wait for a queued job that may size it. So only the first such
+  // job with these shapes may, and a program that repeats them can queue its work ahead.
+  const bool may_be_sized =
+      output.traits.is_estimate && (call != Call::execute_async || !output.is_confirmed);
+  plan.room = may_be_sized ? OutputPlan::Room::own : OutputPlan::Room::checked;
+  now->require_writable();
   const TensorDesc& declared = output.declared;
-  if (is_own &&
-      (declared.is_dynamic() ? now.desc != result : !filled_by(result, now.desc, declared))) {
+  if (declared.is_dynamic() ? now->desc != result
+                            : !filled_by(result, now->desc, is_within_batch(now->desc, declared))) {
     output.new_room = output.room_for(result);
   }
-  const Placement& given = output.new_room ? *output.new_room : now;
+  bind_checked_output(index, output.new_room ? *output.new_room : *now);
+}
+
+/// Binds the part of a buffer that the described result fills.
+void IoBinding::bind_checked_output(std::size_t index, const Placement& given) {
+  Entry& output = outputs_.entries[index];
+  Placement& bound = bound_.output(index);
   if (output.last_checked != given.desc) {
-    const std::optional<TensorDesc> part = filled_by(result, given.desc, declared);
+    const TensorDesc& result = (*results_)[index];
+    const std::optional<TensorDesc> part =
+        filled_by(result, given.desc, is_within_batch(given.desc, output.declared));
     if (!part) refuse_buffer("output", given.desc, result);
     bound.desc = labelled_like(*part, result);
     output.last_checked = given.desc;
   }
-  const std::size_t pieces =
-      given.lies_apart() ? std::max<std::size_t>(bound.geometry().batch, 1) : 1;
-  bound.pieces.assign(given.pieces.begin(), given.pieces.begin() + pieces);
-  bound.shares_last_byte = given.shares_last_byte_with(bound.desc, bound.pieces[0]);
+  take_first_items(given, bound);
 }
 
 void IoBinding::note_queued(const WorkRef& job) {
   for (std::size_t i = 0; i < outputs_.entries.size(); ++i) {
-    if ((*results_)[i].is_dynamic()) outputs_.entries[i].own.expect_move_by(job);
+    if (bound_.plans[i].room != OutputPlan::Room::own) continue;
+    outputs_.entries[i].own.expect_move_by(job);
+    outputs_.entries[i].is_confirmed = true;
   }
 }
 

@@ -2,7 +2,6 @@
 
 #include <map>
 #include <memory>
-#include <span>
 #include <vector>
 
 #include "core/runner/executor.h"
@@ -14,7 +13,7 @@ namespace tbuf::detail {
 /// Joins a runner's inputs and outputs to buffers: the runner's own, and those of each job. It
 /// remembers the last job's descriptions, so that binding a job like it allocates nothing.
 ///
-/// Any thread may call the first three methods. Other calls must not overlap.
+/// Any thread may call the first four methods. Other calls must not overlap.
 class IoBinding {
  public:
   /// The graph and the executor must outlive it. `catch_up` calls `own_outputs` in the runner's
@@ -23,6 +22,7 @@ class IoBinding {
   IoBinding(const Graph& graph, Executor& executor, std::function<void()> catch_up);
 
   const std::vector<const TensorDesc*>& input_descs() const { return inputs_.descs; }
+  const std::vector<const TensorDesc*>& optional_descs() const { return optional_.descs; }
   const std::vector<const TensorDesc*>& output_descs() const { return outputs_.descs; }
   /// Checks the inputs against their declarations, and asks the ops what they give.
   std::vector<TensorDesc> describe_outputs(const std::vector<TensorDesc>& inputs) const;
@@ -32,7 +32,14 @@ class IoBinding {
   /// Resizes own buffers, so no job may be running.
   void set_input_shape(const std::string& name, const std::vector<std::int64_t>& shape);
 
+  void allow_in_place(const std::string& output, const std::string& input);
+  /// Allows what another binding of the same graph does.
+  void allow_as(const IoBinding& other);
+
   // ---- One job ----
+
+  /// Which of the runner's calls the job is for.
+  enum class Call { execute_async, run, evaluate };
 
   struct Unbind {
     void operator()(IoBinding* binding) const;
@@ -41,21 +48,21 @@ class IoBinding {
   /// Checks a job's buffers, and resizes the own outputs among them. A refusal changes nothing. The
   /// binding holds their memory while the result lives, and only then may the calls below be made.
   [[nodiscard]] std::unique_ptr<IoBinding, Unbind> bind(const std::vector<TensorBuffer*>& inputs,
-                                                        const std::vector<TensorBuffer*>& outputs);
+                                                        const std::vector<TensorBuffer*>& outputs,
+                                                        Call call);
 
-  /// The inputs, then the outputs. One whose size depends on the data is dynamic, with no pieces.
-  std::span<const Placement> buffers() const { return bound_; }
+  JobBuffers& buffers() { return bound_; }
 
   /// Calls `visit(placement, TBUF_SPAN_READ or TBUF_SPAN_WRITE)` on each one that has its memory.
   template <class Visit>
   void for_each_buffer(Visit visit) const {
-    for (std::size_t i = 0; i < bound_.size(); ++i) {
-      if (bound_[i].pieces.empty()) continue;
-      visit(bound_[i], i < inputs_.entries.size() ? TBUF_SPAN_READ : TBUF_SPAN_WRITE);
+    for (std::size_t i = 0; i < bound_.placements.size(); ++i) {
+      if (bound_.placements[i].pieces.empty()) continue;
+      visit(bound_.placements[i], i < bound_.input_count() ? TBUF_SPAN_READ : TBUF_SPAN_WRITE);
     }
   }
 
-  /// Makes the next use of each output that this queued job sizes wait for it.
+  /// Makes the next use of each output that this queued job may size wait for it.
   void note_queued(const WorkRef& job);
 
  private:
@@ -63,11 +70,14 @@ class IoBinding {
   struct Entry {
     TensorDesc declared;
     DeviceRef device;
+    StepTensor& tensor;
+    const Graph::Traits& traits;
     ResizableBuffer& own;
-    BlockSlot slot;
+    bool is_confirmed = false;  // A job with the bound inputs' shapes has been queued before.
     std::optional<TensorDesc> last_checked{};  // A buffer described like this needs no new check.
     std::optional<Placement> new_room{};       // Where an own output goes if the job is accepted.
 
+    TensorDesc checked_as_input(const TensorDesc& given) const;
     Placement room_for(const TensorDesc& desc) const;
   };
 
@@ -78,7 +88,10 @@ class IoBinding {
     std::vector<const TensorDesc*> descs{};
     std::vector<TensorBuffer*> own_buffers{};
 
-    void require_count(std::size_t count) const;
+    /// Takes up to `more` beyond its own.
+    void require_count(std::size_t count, std::size_t more = 0) const;
+    /// Returns null if there is none.
+    const Entry* find(std::string_view name) const;
     const std::vector<TensorBuffer*>& allocate_own_buffers();
   };
 
@@ -86,18 +99,24 @@ class IoBinding {
   void resize_own_outputs(const Entry* changed, const TensorDesc* desc);
   void end_shape_round();
   void mark_outputs(bool are_behind);
+  /// `index` counts as the job's placements do.
+  const Entry& entry_at(std::size_t index) const;
   void bind_input(Entry& input, TensorBuffer* buffer, Placement& bound);
-  void bind_output(Entry& output, TensorBuffer* buffer, const TensorDesc& result, Placement& bound);
-  void describe_results();
+  void bind_output(std::size_t index, TensorBuffer* buffer, Call call);
+  void bind_own_output(std::size_t index, Call call);
+  void bind_checked_output(std::size_t index, const Placement& given);
+  const std::vector<TensorDesc>& describe_results();
 
   const Graph& graph_;
   Side inputs_{"inputs"};
+  Side optional_{"optional inputs"};
   Side outputs_{"outputs"};
   std::map<std::string_view, Entry*> inputs_by_name_;
   ShapeRound shape_round_;
   const std::function<void()> catch_up_;
   OverlapSearch overlap_search_;
-  std::vector<Placement> bound_;
+  JobBuffers bound_;
+  bool is_bound_ = false;
   std::optional<std::vector<TensorDesc>> results_;  // What the bound inputs' shapes give, if known.
 };
 

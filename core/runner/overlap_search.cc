@@ -22,12 +22,19 @@ void OverlapSearch::add_extents(const Placement& placement, std::size_t buffer) 
   }
 }
 
-std::optional<OverlapSearch::Pair> OverlapSearch::find(std::span<const Placement> buffers,
-                                                       std::size_t input_count) {
+std::optional<OverlapSearch::Pair> OverlapSearch::find(const JobBuffers& job) {
+  const std::vector<Placement>& buffers = job.placements;
+  const std::size_t input_count = job.input_count();
+  const auto clash = [&](std::size_t output, std::size_t other) {
+    const OutputPlan& plan = job.plans[output - input_count];
+    return !buffers[output].pieces.empty() && !buffers[other].pieces.empty() &&
+           !(plan.is_in_place && plan.partner == other) &&
+           share_elements(buffers[output], buffers[other]);
+  };
   if (buffers.size() <= few_buffers) {
     for (std::size_t output = input_count; output < buffers.size(); ++output) {
       for (std::size_t other = 0; other < output; ++other) {
-        if (share_elements(buffers[output], buffers[other])) return Pair(output, other);
+        if (clash(output, other)) return Pair(output, other);
       }
     }
     return std::nullopt;
@@ -52,8 +59,8 @@ std::optional<OverlapSearch::Pair> OverlapSearch::find(std::span<const Placement
         const Pair pair(std::max(earlier.buffer, extent.buffer),
                         std::min(earlier.buffer, extent.buffer));
         if (pair.first == pair.second || interleaved.contains(pair)) continue;
-        if (share_elements(buffers[pair.first], buffers[pair.second])) return pair;
-        interleaved.insert(pair);
+        if (clash(pair.first, pair.second)) return pair;
+        if (!job.plans[pair.first - input_count].is_in_place) interleaved.insert(pair);
       }
     }
     (is_input ? open_inputs_ : open_outputs_).push_back(extent);

@@ -1,10 +1,9 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <vector>
 
-#include "core/memory/placement.h"
+#include "core/runner/job_buffers.h"
 
 namespace tbuf::detail {
 
@@ -16,8 +15,8 @@ class OverlapSearch {
   /// Two indices into the buffers. The first is an output's, and is the greater.
   using Pair = std::pair<std::size_t, std::size_t>;
 
-  /// The first `input_count` buffers are inputs, which may overlap each other.
-  std::optional<Pair> find(std::span<const Placement> buffers, std::size_t input_count);
+  /// Inputs may overlap each other. So may an output and the input that it is in place on.
+  std::optional<Pair> find(const JobBuffers& job);
 
  private:
   /// The bytes of one piece of a buffer, under one of the names by which they can be reached.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <boost/algorithm/string/classification.hpp>
+#include <boost/algorithm/string/split.hpp>
 
 #include "core/base/text.h"
 #include "core/copy/copy_router.h"
@@ -13,6 +15,12 @@ namespace {
 /// Every backend allocates so, which is why a staged copy suits any op.
 constexpr std::uint64_t allocation_alignment = 256;
 
+/// A layout does not carry over to another rank.
+TensorDesc reshaped(const TensorDesc& desc, std::vector<std::int64_t> shape) {
+  const bool keeps_rank = shape.size() == desc.get_shape().size();
+  return (keeps_rank ? desc : desc.with_layout("")).with_shape(std::move(shape));
+}
+
 }  // namespace
 
 PluginStep::PluginStep(const PluginOp& op, std::int32_t tactic, const Tensors& tensors,
@@ -22,11 +30,31 @@ PluginStep::PluginStep(const PluginOp& op, std::int32_t tactic, const Tensors& t
                device->info().native, device->space_of_allocations()},
       clone_(op.clone_for(context_)),
       reach_(OpReach::of(*clone_, device)),
-      input_count_(tensors.inputs.size()) {
+      estimates_((clone_->creator().flags & TBUF_OP_ESTIMATES) != 0),
+      required_count_(tensors.inputs.size()),
+      output_count_(tensors.outputs.size()),
+      workspace_desc_(concat("workspace of ", op.name), {0}, DType::uint8) {
   if (tactic != 0 && !clone_->call<&tbuf_op_creator::set_tactic>(tactic)) op.refuse_tactic(tactic);
   for (StepTensor* tensor : tensors.inputs) add_entry(*tensor, TBUF_SPAN_READ);
   for (StepTensor* tensor : tensors.outputs) add_entry(*tensor, TBUF_SPAN_WRITE);
-  for (const CallEntry& entry : entries_) arguments_.push_back(&entry.argument);
+  std::uint64_t strictest = 1;
+  for (const CallEntry& entry : entries_) strictest = std::max(strictest, entry.alignment);
+  for (StepTensor* tensor : tensors.optional_inputs) add_optional_entry(*tensor, strictest);
+}
+
+std::vector<std::string> PluginStep::providers() const {
+  const char* names = nullptr;
+  clone_->call<&tbuf_op_creator::get_providers>(&names);
+  std::vector<std::string> all;
+  if (names != nullptr && *names != '\0') boost::split(all, names, boost::is_any_of(","));
+  return all;
+}
+
+void PluginStep::add_optional_entry(StepTensor& tensor, std::uint64_t alignment) {
+  const Home home{reach_.device, reach_.kind()};
+  tensor.prefer(home);
+  entries_.push_back({tensor, TBUF_SPAN_READ, home,
+                      tensor.home().device->connection() != home.device->connection(), alignment});
 }
 
 void PluginStep::add_entry(StepTensor& tensor, std::uint32_t intent) {
@@ -74,41 +102,53 @@ void PluginStep::add_to_block(std::size_t index) {
 }
 
 bool PluginStep::shapes_changed() const {
-  for (std::size_t i = 0; i < input_count_; ++i) {
-    const TensorDesc& given = entries_[i].tensor.placement().desc;
-    if (given.get_shape() != inputs_.descs()[i].get_shape()) return true;
+  std::size_t told = 0;
+  for (const CallEntry& entry : entries_) {
+    if (entry.intent != TBUF_SPAN_READ || entry.tensor.is_left_out()) continue;
+    if (told == inputs_.size() || in_call_[told] != &entry ||
+        entry.tensor.placement().desc.get_shape() != inputs_.descs()[told].get_shape()) {
+      return true;
+    }
+    ++told;
   }
-  return false;
+  return told != inputs_.size();
 }
 
 void PluginStep::announce_shapes() {
-  workspace_desc_.reset();
-  std::vector<TensorDesc> inputs;
-  for (std::size_t i = 0; i < input_count_; ++i) {
-    const StepTensor& tensor = entries_[i].tensor;
-    inputs.push_back(tensor.placement().desc.with_strides({}).with_name(tensor.name()));
+  is_announced_ = false;
+  in_call_.clear();
+  inputs_.clear();
+  for (CallEntry& entry : entries_) {
+    const StepTensor& tensor = entry.tensor;
+    if (entry.intent != TBUF_SPAN_READ || tensor.is_left_out()) continue;
+    inputs_.add(tensor.placement().desc.with_strides({}).with_name(tensor.name()));
+    in_call_.push_back(&entry);
   }
-  inputs_ = AbiTensors(std::move(inputs));
 
-  std::vector<TensorDesc> outputs = clone_->describe_outputs(inputs_);
-  if (input_count_ + outputs.size() != entries_.size()) {
+  const std::vector<TensorDesc> outputs = clone_->describe_outputs(inputs_);
+  if (outputs.size() != output_count_) {
     fail(ErrorCode::invalid_argument, "op ", quote(clone_->creator().name), " now gives ",
-         outputs.size(), " outputs, after describing ", entries_.size() - input_count_);
+         outputs.size(), " outputs, after describing ", output_count_);
   }
+  outputs_.clear();
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    outputs[i] = outputs[i].with_name(entries_[input_count_ + i].tensor.name());
+    outputs_.add(outputs[i].with_name(output(i).tensor.name()));
+    output(i).desc.reset();
+    in_call_.push_back(&output(i));
   }
-  outputs_ = AbiTensors(std::move(outputs));
+  arguments_.clear();
+  for (const CallEntry* entry : in_call_) arguments_.push_back(&entry->argument);
 
   const tbuf_signature signature{sizeof signature, inputs_.size(), inputs_.data(), outputs_.size(),
                                  outputs_.data()};
   std::uint64_t size = 0;
   clone_->call<&tbuf_op_creator::workspace_size>(&signature, &size);
-  const TensorDesc workspace(concat("workspace of ", clone_->creator().name),
-                             {static_cast<std::int64_t>(std::min<std::uint64_t>(size, INT64_MAX))},
-                             DType::uint8);
+  if (size != workspace_desc_.get_data_size()) {
+    workspace_desc_ = workspace_desc_.with_shape(
+        {static_cast<std::int64_t>(std::min<std::uint64_t>(size, INT64_MAX))});
+  }
   clone_->call<&tbuf_op_creator::on_shape_change>(&signature);
-  workspace_desc_ = workspace;
+  is_announced_ = true;
 }
 
 void PluginStep::CallEntry::describe(const TensorDesc& dense) {
@@ -139,12 +179,16 @@ void PluginStep::stage(CallEntry& entry) {
   if (entry.staging_slot) {
     running_->drain();  // The block may move.
     entry.used = &entry.in_staging_slot.emplace(entry.staging_slot.room_for(*entry.desc));
-    entry.tensor.count_staged(entry.desc->get_data_size(), *entry.objection);
   } else {
-    entry.used = &entry.tensor.stage(*entry.desc, entry.home, *entry.objection, *running_);
+    entry.used = &entry.tensor.room_to_stage(*entry.desc, entry.home, *running_);
   }
-  reach_.device->count_staged(given.geometry().data_size);
-  if (entry.intent == TBUF_SPAN_READ) copy_tensor(given, *entry.used, *running_);
+  if (entry.intent == TBUF_SPAN_READ) copy_staged(entry, given, *entry.used);
+}
+
+void PluginStep::copy_staged(CallEntry& entry, const Placement& from, const Placement& to) {
+  entry.tensor.count_staged(entry.desc->get_data_size(), *entry.objection);
+  reach_.device->count_staged(entry.desc->get_data_size());
+  copy_tensor(from, to, *running_);
 }
 
 /// Returns an entry that the op would not find from the base addresses of the block's others.
@@ -160,10 +204,37 @@ const PluginStep::CallEntry* PluginStep::find_misplaced(const Block& block) cons
   return nullptr;
 }
 
+/// Describes an output as the op is to find it.
+void PluginStep::expect(CallEntry& output, const TensorDesc& described) const {
+  const StepTensor& tensor = output.tensor;
+  if (!estimates_ || output.staging_slot) return output.describe(described);
+  if (tensor.is_unread()) {
+    output.describe(described);
+    output.argument.flags = TBUF_ARGUMENT_UNREAD;
+  } else if (const std::optional<FixedShape> shape = tensor.shape_of_buffer(described)) {
+    const auto has_it = [&](const TensorDesc& desc) {
+      return std::ranges::equal(desc.get_shape(), *shape);
+    };
+    output.describe(has_it(described) ? described
+                    : output.desc && has_it(*output.desc)
+                        ? *output.desc
+                        : reshaped(described, {shape->begin(), shape->end()}));
+  } else if (tensor.was_misdescribed()) {
+    output.describe(TensorDesc(tensor.name(), {-1}, described.get_dtype()));
+  } else {
+    output.describe(described);
+  }
+}
+
 void PluginStep::place_all() {
-  for (std::size_t i = 0; i < entries_.size(); ++i) {
-    CallEntry& entry = entries_[i];
-    entry.describe(i < input_count_ ? inputs_.descs()[i] : outputs_.descs()[i - input_count_]);
+  for (std::size_t i = 0; i < in_call_.size(); ++i) {
+    CallEntry& entry = *in_call_[i];
+    if (i < inputs_.size()) {
+      entry.describe(inputs_.descs()[i]);
+    } else {
+      expect(entry, outputs_.descs()[i - inputs_.size()]);
+    }
+    if (entry.argument.flags == TBUF_ARGUMENT_UNREAD) continue;
     if (!entry.desc->is_dynamic()) {
       find(entry);
     } else if (entry.staging_slot) {
@@ -179,7 +250,7 @@ void PluginStep::place_all() {
       if (!objects(index)) entries_[index].objection = Staging::block;
     }
   }
-  for (CallEntry& entry : entries_) stage(entry);
+  for (CallEntry* entry : in_call_) stage(*entry);
   for (const auto& [id, block] : blocks_) {
     if (!entries_[block.entries.front()].objection) continue;
     if (const CallEntry* entry = find_misplaced(block)) {
@@ -192,6 +263,8 @@ void PluginStep::place_all() {
 
 void PluginStep::locate(CallEntry& entry) {
   const Placement& used = *entry.used;
+  // An op that works in place may leave bytes as they are.
+  const std::uint32_t intent = entry.intent | (entry.tensor.is_in_place() ? TBUF_SPAN_READ : 0);
   entry.locations.resize(used.pieces.size());
   for (std::size_t i = 0; i < used.pieces.size(); ++i) {
     const auto& [memory, offset] = used.pieces[i];
@@ -201,7 +274,8 @@ void PluginStep::locate(CallEntry& entry) {
       entry.locations[i] = {reinterpret_cast<std::uintptr_t>(first_byte.host())};
     } else {
       entry.locations[i] =
-          reach_.locate(OpReach::span_of(used, i, entry.intent), *running_, entry.accesses);
+          reach_.locate(OpReach::span_of(used, i, entry.objection ? entry.intent : intent),
+                        *running_, entry.accesses);
     }
   }
   entry.argument = {sizeof(tbuf_argument),
@@ -218,19 +292,20 @@ void PluginStep::locate(CallEntry& entry) {
 
 /// Ends the op's access, and copies a staged output to where it belongs.
 void PluginStep::finish(CallEntry& entry) {
+  if (entry.argument.flags == TBUF_ARGUMENT_UNREAD) return;
   if (entry.used == nullptr) {
     fail(ErrorCode::device, "op ", quote(clone_->creator().name),
          " did not call allocate_output for ", quote(entry.tensor.name()));
   }
   for (HostAccess& access : entry.accesses) access.commit();
   entry.accesses.clear();
-  if (entry.intent == TBUF_SPAN_WRITE && entry.used != &entry.tensor.placement()) {
-    copy_tensor(*entry.used, entry.tensor.placement(), *running_);
+  if (entry.intent == TBUF_SPAN_WRITE && entry.objection) {
+    copy_staged(entry, *entry.used, entry.tensor.placement());
   }
 }
 
 void PluginStep::allocate_output(std::size_t index, const std::int64_t* shape) {
-  if (index >= outputs_.size() || entries_[input_count_ + index].used != nullptr) {
+  if (index >= outputs_.size() || output(index).used != nullptr) {
     fail(ErrorCode::invalid_argument, "there is no output ", index, " that still needs a shape");
   }
   const TensorDesc& described = outputs_.descs()[index];
@@ -242,54 +317,88 @@ void PluginStep::allocate_output(std::size_t index, const std::int64_t* shape) {
     fail(ErrorCode::invalid_argument, described.to_string(), " cannot take the shape ",
          bracketed(sizes));
   }
-  CallEntry& output = entries_[input_count_ + index];
-  output.describe(described.with_shape(sizes));
+  place_output(output(index), described.with_shape(sizes));
+}
+
+void PluginStep::reshape_output(std::size_t index, std::uint32_t rank, const std::int64_t* shape) {
+  if (!estimates_ || index >= output_count_ || output(index).staging_slot) {
+    fail(ErrorCode::invalid_argument, "there is no output ", index, " whose shape is an estimate");
+  }
+  const TensorDesc& described = outputs_.descs()[index];
+  const TensorDesc desc = reshaped(described, {shape, shape + rank});
+  require_static(desc);
+  if (!described.is_dynamic() && desc != described) output(index).tensor.note_misdescribed();
+  place_output(output(index), desc);
+}
+
+/// Gives an output its memory while the op runs.
+void PluginStep::place_output(CallEntry& output, const TensorDesc& desc) {
+  const TensorDesc before = *output.desc;
+  output.describe(desc);
   try {
     find(output);
     stage(output);
     locate(output);
   } catch (...) {
-    output.describe(described);
+    output.describe(before);
     throw;
   }
 }
 
+void PluginStep::count_copy(std::size_t index, std::uint64_t bytes) {
+  if (index >= output_count_ || bytes == 0) return;
+  CallEntry& entry = output(index);
+  entry.tensor.count_staged(bytes, entry.objection.value_or(Staging::op_copy));
+  reach_.device->count_staged(bytes);
+}
+
 tbuf_call PluginStep::make_call() {
+  static constexpr auto self = [](const tbuf_call* call) {
+    return static_cast<PluginStep*>(call->runner);
+  };
   const auto allocate = [](const tbuf_call* call, std::size_t index, const std::int64_t* shape,
                            tbuf_error* error) {
-    return plugin::guard(
-        error, [&] { static_cast<PluginStep*>(call->runner)->allocate_output(index, shape); });
+    return plugin::guard(error, [&] { self(call)->allocate_output(index, shape); });
+  };
+  const auto reshape = [](const tbuf_call* call, std::size_t index, std::uint32_t rank,
+                          const std::int64_t* shape, tbuf_error* error) {
+    return plugin::guard(error, [&] { self(call)->reshape_output(index, rank, shape); });
+  };
+  const auto count = [](const tbuf_call* call, std::size_t index, std::uint64_t bytes) {
+    self(call)->count_copy(index, bytes);
   };
   const bool is_queued = reach_.is_queued && running_->stream;
   return {.struct_size = sizeof(tbuf_call),
-          .input_count = input_count_,
+          .input_count = inputs_.size(),
           .inputs = arguments_.data(),
           .output_count = outputs_.size(),
-          .outputs = arguments_.data() + input_count_,
-          .workspace_size = workspace_desc_->get_data_size(),
+          .outputs = arguments_.data() + inputs_.size(),
+          .workspace_size = workspace_desc_.get_data_size(),
           .stream = is_queued ? running_->stream->vendor_handle() : 0,
           .allocate_output = allocate,
-          .runner = this};
+          .runner = this,
+          .reshape_output = reshape,
+          .count_copy = count};
 }
 
 /// Hardware that failed may go on writing, and its op may hold the memory's handle for that reason.
 void PluginStep::keep_from_pool() const {
-  for (const CallEntry& entry : entries_) {
-    if (entry.used == nullptr) continue;
-    for (const Piece& piece : entry.used->pieces) {
+  for (const CallEntry* entry : in_call_) {
+    if (entry->used == nullptr) continue;
+    for (const Piece& piece : entry->used->pieces) {
       piece.memory->note_export({.struct_size = sizeof(tbuf_handle), .type = TBUF_HANDLE_NATIVE});
     }
   }
 }
 
 void PluginStep::enqueue() {
-  for (CallEntry& entry : entries_) {
-    if (entry.used != nullptr) locate(entry);
+  for (CallEntry* entry : in_call_) {
+    if (entry->used != nullptr) locate(*entry);
   }
   tbuf_call call = make_call();
   if (call.workspace_size > 0) {
     const Placement& space =
-        workspace_.hold(*workspace_desc_, {reach_.device, reach_.kind()}, *running_);
+        workspace_.hold(workspace_desc_, {reach_.device, reach_.kind()}, *running_);
     call.workspace =
         reach_.locate(space.piece_span(0).with(TBUF_SPAN_WRITE), *running_, workspace_access_);
   }
@@ -300,12 +409,12 @@ void PluginStep::enqueue() {
     throw;
   }
   workspace_access_.clear();
-  for (CallEntry& entry : entries_) finish(entry);
+  for (CallEntry* entry : in_call_) finish(*entry);
 }
 
 void PluginStep::run(const ExecutionContext& context) {
   running_ = &context;
-  if (!workspace_desc_ || shapes_changed()) {
+  if (!is_announced_ || shapes_changed()) {
     context.drain();  // The clone may replace what its earlier launches still use.
     announce_shapes();
   }
@@ -314,7 +423,7 @@ void PluginStep::run(const ExecutionContext& context) {
   try {
     enqueue();
   } catch (...) {
-    for (CallEntry& entry : entries_) entry.accesses.clear();
+    for (CallEntry* entry : in_call_) entry->accesses.clear();
     workspace_access_.clear();
     throw;
   }

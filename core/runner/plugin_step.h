@@ -18,6 +18,7 @@ class PluginStep final : public StepExecutor {
              const DeviceRef& device);
 
   void run(const ExecutionContext& context) override;
+  std::vector<std::string> providers() const override;
 
  private:
   /// What the step keeps for one entry of the call's `inputs` or `outputs`.
@@ -49,35 +50,46 @@ class PluginStep final : public StepExecutor {
   };
 
   void add_entry(StepTensor& tensor, std::uint32_t intent);
+  void add_optional_entry(StepTensor& tensor, std::uint64_t alignment);
   void add_to_block(std::size_t index);
   const CallEntry* find_misplaced(const Block& block) const;
+  void expect(CallEntry& output, const TensorDesc& described) const;
   void place_all();
   void find(CallEntry& entry);
   void keep_from_pool() const;
   bool shapes_changed() const;
   void announce_shapes();
   void stage(CallEntry& entry);
+  void copy_staged(CallEntry& entry, const Placement& from, const Placement& to);
   void locate(CallEntry& entry);
   void finish(CallEntry& entry);
   void allocate_output(std::size_t index, const std::int64_t* shape);
+  void reshape_output(std::size_t index, std::uint32_t rank, const std::int64_t* shape);
+  void place_output(CallEntry& output, const TensorDesc& desc);
+  void count_copy(std::size_t index, std::uint64_t bytes);
+  CallEntry& output(std::size_t index) { return entries_[required_count_ + index]; }
   tbuf_call make_call();
   void enqueue();
 
   // These three outlive the clone, which may wait for its launches as it ends.
   Scratch workspace_;
-  std::deque<CallEntry> entries_;  // The inputs come first, then the outputs.
+  std::deque<CallEntry> entries_;  // The required inputs, the outputs, and the optional inputs.
   const tbuf_context context_;
 
   const std::unique_ptr<OpInstance> clone_;
   const OpReach reach_;
-  const std::size_t input_count_;
+  const bool estimates_;
+  const std::size_t required_count_;
+  const std::size_t output_count_;
   std::map<std::uint32_t, Block> blocks_;
-  std::vector<const tbuf_argument*> arguments_;  // These point into the entries.
 
-  // These are what the clone was last told. The last is empty until the clone has accepted that.
+  // These are what the clone was last told, which counts only if it has accepted that.
+  bool is_announced_ = false;
+  std::vector<CallEntry*> in_call_;              // The inputs that are given, then the outputs.
+  std::vector<const tbuf_argument*> arguments_;  // These point into those entries.
   AbiTensors inputs_;
   AbiTensors outputs_;
-  std::optional<TensorDesc> workspace_desc_;
+  TensorDesc workspace_desc_;
 
   const ExecutionContext* running_ = nullptr;  // The context of the running job.
   std::vector<HostAccess> workspace_access_;

@@ -91,7 +91,8 @@ void PreprocessStep::find_rows(Plane& plane, int index) const {
 void PreprocessStep::add_plane(const Plane& plane, const ExecutionContext& context) {
   const Placement* used = &plane.tensor.placement();
   if (plane.staged) {
-    used = &plane.tensor.stage(*plane.staged, plane.tensor.home(), Staging::broken_rows, context);
+    used = &plane.tensor.room_to_stage(*plane.staged, plane.tensor.home(), context);
+    plane.tensor.count_staged(used->geometry().data_size, Staging::broken_rows);
     used->memory().device()->count_staged(used->geometry().data_size);
     copy_tensor(plane.tensor.placement(), *used, context);
   }

@@ -4,6 +4,7 @@
 
 #include "core/base/text.h"
 #include "core/base/turn.h"
+#include "core/buffer/buffer_state.h"
 #include "core/runner/io_binding.h"
 #include "core/runner/jobs.h"
 #include "core/stream/host_access.h"
@@ -14,6 +15,7 @@ namespace {
 
 using detail::Internals;
 using detail::Placement;
+using Call = detail::IoBinding::Call;
 
 /// Numbers a runner, and adds the last of its ops so that people can tell which one it is.
 std::string default_name(const detail::Graph& graph) {
@@ -24,8 +26,13 @@ std::string default_name(const detail::Graph& graph) {
 }  // namespace
 
 struct Runner::State {
-  State(const Pipeline& pipeline, const Device& on)
-      : device(on), graph(std::make_shared<detail::Graph>(pipeline)), name(default_name(*graph)) {}
+  State(std::shared_ptr<const detail::Graph> steps, const Device& on)
+      : device(on), graph(std::move(steps)), name(default_name(*graph)) {}
+
+  /// Runs a job on the calling thread, and then calls `finish` with its buffers.
+  template <class Finish>
+  void run(const std::vector<TensorBuffer*>& inputs, const std::vector<TensorBuffer*>& outputs,
+           Call call, Finish finish);
 
   const Device device;
   const std::shared_ptr<const detail::Graph> graph;
@@ -42,7 +49,15 @@ struct Runner::State {
 };
 
 std::unique_ptr<Runner> Runner::create(const Pipeline& pipeline, const Device& device) {
-  return std::unique_ptr<Runner>(new Runner(std::make_unique<State>(pipeline, device)));
+  const auto graph = std::make_shared<const detail::Graph>(pipeline);
+  return std::unique_ptr<Runner>(new Runner(std::make_unique<State>(graph, device)));
+}
+
+std::unique_ptr<Runner> Runner::clone() const {
+  auto state = std::make_unique<State>(state_->graph, state_->device);
+  const std::scoped_lock turn(state_->turn);
+  state->binding.allow_as(state_->binding);
+  return std::unique_ptr<Runner>(new Runner(std::move(state)));
 }
 
 Runner::Runner(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -51,12 +66,25 @@ Runner::~Runner() { state_->jobs.finish(); }
 std::shared_ptr<const detail::Graph> Runner::graph() const { return state_->graph; }
 Device Runner::get_device() const { return state_->device; }
 
+const std::vector<std::string>& Runner::get_providers() const {
+  return state_->executor.providers();
+}
+
 const std::vector<const TensorDesc*>& Runner::get_input_tensors() const {
   return state_->binding.input_descs();
 }
 
 const std::vector<const TensorDesc*>& Runner::get_output_tensors() const {
   return state_->binding.output_descs();
+}
+
+const std::vector<const TensorDesc*>& Runner::get_optional_input_tensors() const {
+  return state_->binding.optional_descs();
+}
+
+void Runner::allow_in_place(const std::string& output, const std::string& input) {
+  const std::scoped_lock turn(state_->turn);
+  state_->binding.allow_in_place(output, input);
 }
 
 std::vector<TensorDesc> Runner::describe_outputs(const std::vector<TensorDesc>& inputs) const {
@@ -89,15 +117,16 @@ std::pair<std::uint32_t, int> Runner::execute_async(const std::vector<TensorBuff
   detail::Queue& queue = stream ? Internals::of(*stream) : state_->queue;
   queue.make_room();
   const std::scoped_lock turn(state_->turn);
-  const auto bound = state_->binding.bind(inputs, outputs);
+  const auto bound = state_->binding.bind(inputs, outputs, Call::execute_async);
   const std::uint32_t id = state_->jobs.next_id();
 
   detail::Submission job{concat("job ", id, " of ", state_->name)};
   bound->for_each_buffer(
       [&](const Placement& buffer, auto intent) { buffer.add_uses(job.uses, intent); });
   job.body = [&executor = state_->executor,
-              buffers = std::vector(bound->buffers().begin(), bound->buffers().end())](
-                 const detail::ExecutionContext& context) { executor.run(buffers, context); };
+              buffers = bound->buffers()](const detail::ExecutionContext& context) mutable {
+    executor.run(buffers, context);
+  };
   if (detail::WorkRef last = state_->jobs.last()) job.dependencies.push_back(std::move(last));
   job.involves_a_vendor = Internals::of(state_->device)->has_streams();
   if (!stream) {
@@ -122,25 +151,45 @@ Event Runner::event(std::int64_t job) const {
   return Internals::handle(work ? std::move(work) : state_->queue.make_finished_work());
 }
 
-void Runner::run(const std::vector<TensorBuffer*>& inputs,
-                 const std::vector<TensorBuffer*>& outputs) {
+template <class Finish>
+void Runner::State::run(const std::vector<TensorBuffer*>& inputs,
+                        const std::vector<TensorBuffer*>& outputs, Call call, Finish finish) {
   if (!detail::nothing_to_await()) {
-    state_->jobs.finish();
+    jobs.finish();
     std::vector<detail::Use> uses;
     {
       // Another thread may be resizing an own buffer, so only the binding may look at those.
-      const std::scoped_lock turn(state_->turn);
-      state_->binding.bind(inputs, outputs)
+      const std::scoped_lock in_turn(turn);
+      binding.bind(inputs, outputs, call)
           ->for_each_buffer(
               [&](const Placement& buffer, auto intent) { buffer.add_uses(uses, intent); });
     }
     for (const detail::Use& use : uses) await(use.footprint);
   }
-  const std::scoped_lock turn(state_->turn);
-  if (!detail::nothing_to_await()) state_->jobs.finish();
-  const auto bound = state_->binding.bind(inputs, outputs);
+  const std::scoped_lock in_turn(turn);
+  if (!detail::nothing_to_await()) jobs.finish();
+  const auto bound = binding.bind(inputs, outputs, call);
   bound->for_each_buffer([](const Placement& buffer, auto intent) { await(buffer, intent); });
-  state_->executor.run(bound->buffers(), {});
+  executor.run(bound->buffers(), {});
+  finish(bound->buffers());
+}
+
+void Runner::run(const std::vector<TensorBuffer*>& inputs,
+                 const std::vector<TensorBuffer*>& outputs) {
+  state_->run(inputs, outputs, Call::run, [](const detail::JobBuffers&) {});
+}
+
+std::vector<std::unique_ptr<TensorBuffer>> Runner::evaluate(
+    const std::vector<TensorBuffer*>& inputs, const std::vector<TensorBuffer*>& outputs) {
+  std::vector<std::unique_ptr<TensorBuffer>> results;
+  results.reserve(state_->graph->outputs.size());
+  state_->run(inputs, outputs, Call::evaluate, [&](detail::JobBuffers& job) {
+    for (std::size_t i = 0; i < job.plans.size(); ++i) {
+      results.push_back(
+          detail::BufferState::make_buffer(std::move(job.plans[i].result).value_or(job.output(i))));
+    }
+  });
+  return results;
 }
 
 void Runner::set_name(std::string_view name) {

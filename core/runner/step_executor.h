@@ -12,6 +12,7 @@ class StepExecutor {
   /// The Executor owns these, and they outlive the step.
   struct Tensors {
     std::vector<StepTensor*> inputs;
+    std::vector<StepTensor*> optional_inputs;
     std::vector<StepTensor*> outputs;
   };
 
@@ -21,6 +22,8 @@ class StepExecutor {
   virtual ~StepExecutor() = default;
 
   virtual void run(const ExecutionContext& context) = 0;
+  /// The parts of an engine that run it.
+  virtual std::vector<std::string> providers() const { return {}; }
 };
 
 }  // namespace tbuf::detail

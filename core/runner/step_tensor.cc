@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/text.h"
+#include "core/runner/buffer_fit.h"
 
 namespace tbuf::detail {
 namespace {
@@ -37,13 +38,32 @@ std::string remedy_for(Staging reason, const DeviceState& device) {
              "buffers for all of them.";
     case Staging::two_homes:
       return "Two steps reach different banks: connect them to the same one.";
+    case Staging::op_copy:
+      return "An op made it elsewhere and copied it, as it must if the size is not known "
+             "beforehand: pass a buffer of the right shape.";
   }
   return {};
 }
 
 }  // namespace
 
-void StepTensor::bind(const Placement& given) { given_ = &lie_in_buffer(given); }
+void StepTensor::bind_input(const Placement& given) { given_ = &lie_in_buffer(given); }
+
+void StepTensor::bind_output(const Placement& given, OutputPlan& plan) {
+  given_ = &lie_in_buffer(given);
+  plan_ = &plan;
+}
+
+std::optional<FixedShape> StepTensor::shape_of_buffer(const TensorDesc& estimate) const {
+  if (plan_ == nullptr || plan_->room != OutputPlan::Room::unchecked) return std::nullopt;
+  FixedShape shape(given_->desc.get_shape().begin(), given_->desc.get_shape().end());
+  const std::int64_t items = batch_of(estimate);
+  if (!was_misdescribed() && !shape.empty() && shape.size() == estimate.get_shape().size() &&
+      items >= 0 && items < shape[0] && plan_->may_fill(items)) {
+    shape[0] = items;
+  }
+  return shape;
+}
 
 const Placement& StepTensor::lie_in_buffer(const Placement& placement) {
   for (const auto& [memory, offset] : placement.pieces) {
@@ -53,32 +73,56 @@ const Placement& StepTensor::lie_in_buffer(const Placement& placement) {
 }
 
 const Placement& StepTensor::provide(const TensorDesc& desc, const ExecutionContext& context) {
-  if (!is_callers() && slot_) {
-    context.drain();  // The block may move.
-    return *(placement_ = &in_slot_.emplace(slot_.room_for(desc)));
+  if (is_callers()) return provide_output(desc, context);
+  if (!slot_) return *(placement_ = &between_steps_->hold(desc, home(), context));
+  context.drain();  // The block may move.
+  return *(placement_ = &in_slot_.emplace(slot_.room_for(desc)));
+}
+
+const Placement& StepTensor::provide_output(const TensorDesc& desc,
+                                            const ExecutionContext& context) {
+  using Room = OutputPlan::Room;
+  if (plan_->room == Room::fresh) {
+    plan_->result = Placement::allocate(desc, home().device, MemoryKind::device);
+    return *(placement_ = &*plan_->result);
   }
-  if (!is_callers()) return *(placement_ = &between_steps_.hold(desc, home(), context));
+  if (plan_->room == Room::unchecked) return fit_in_buffer(desc);
 
   const TensorDesc& promised = given_->desc;
-  const auto agrees = [](auto size, auto wanted) { return size == wanted || wanted == -1; };
-  if (desc.get_dtype() != promised.get_dtype() || desc.get_format() != promised.get_format() ||
-      !std::ranges::equal(desc.get_shape(), promised.get_shape(), agrees)) {
+  const bool has_type =
+      desc.get_dtype() == promised.get_dtype() && desc.get_format() == promised.get_format();
+  if (!given_->pieces.empty() && has_type) {
+    if (desc.get_shape() == promised.get_shape() && !plan_->result) return *placement_;
+    note_misdescribed();
+  }
+  if (plan_->room == Room::checked || !has_type) {
     fail(ErrorCode::invalid_argument, "an op gives ", desc.to_string(), ", after describing ",
          promised.to_string());
   }
-  if (!promised.is_dynamic()) return *placement_;
 
   // The memory is new each time, so that views and queued copies of the last result stay whole.
   context.drain();
-  return lie_in_buffer(own_buffer_.move_to(Placement::allocate(
-      promised.with_shape(desc.get_shape()), home().device, MemoryKind::shared)));
+  const DeviceRef device = home().device;
+  plan_->result =
+      Placement::allocate(desc.with_attr("device", device->uri()), device, MemoryKind::shared);
+  return lie_in_buffer(own_buffer_.move_to(*plan_->result));
 }
 
-const Placement& StepTensor::stage(const TensorDesc& desc, const Home& home, Staging reason,
-                                   const ExecutionContext& context) {
-  const Placement& copy = staged_copies_[home].hold(desc, home, context);
-  count_staged(desc.get_data_size(), reason);
-  return copy;
+const Placement& StepTensor::fit_in_buffer(const TensorDesc& desc) {
+  const std::optional<TensorDesc> part =
+      filled_by(desc, given_->desc, plan_->may_fill(batch_of(desc)));
+  if (!part) refuse_buffer("output", given_->desc, desc);
+  const TensorDesc labelled = labelled_like(*part, desc);
+  plan_->result.reset();
+  if (labelled == given_->desc) return *(placement_ = given_);
+  plan_->result = Placement{labelled, {}};
+  take_first_items(*given_, *plan_->result);
+  return *(placement_ = &*plan_->result);
+}
+
+const Placement& StepTensor::room_to_stage(const TensorDesc& desc, const Home& home,
+                                           const ExecutionContext& context) {
+  return staged_copies_[home].hold(desc, home, context);
 }
 
 void StepTensor::count_staged(std::uint64_t bytes, Staging reason) {

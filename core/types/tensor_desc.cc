@@ -67,10 +67,13 @@ Quantization checked(const std::string& name, Quantization quantization,
   if (!quantization.axis()) return quantization;
   const int rank = static_cast<int>(shape.size());
   const int given = *quantization.axis();
-  if (given < -rank || given >= rank) {
-    refuse(name, "quantisation axis ", given, " is outside shape ", bracketed(shape));
-  }
   const int axis = given < 0 ? given + rank : given;
+  const bool has_axis = axis >= 0 && axis < rank;
+  // As in ONNX Runtime, a lone scale serves the whole tensor, whatever axis comes with it.
+  if (quantization.scales().size() == 1 && (!has_axis || std::abs(shape[axis]) != 1)) {
+    return Quantization::affine(quantization.scales()[0], quantization.zero_points()[0]);
+  }
+  if (!has_axis) refuse(name, "quantisation axis ", given, " is outside shape ", bracketed(shape));
   if (shape[axis] != -1 && std::cmp_not_equal(shape[axis], quantization.scales().size())) {
     refuse(name, "there are ", quantization.scales().size(), " scales, but axis ", axis, " of ",
            bracketed(shape), " has size ", shape[axis]);

@@ -8,31 +8,66 @@ namespace {
 using plugin::concat;
 using plugin::fail;
 
-void require_provider(std::string_view provider) {
-  char** names = nullptr;
-  int count = 0;
-  check(api().GetAvailableProviders(&names, &count));
-  const bool found = std::find(names, names + count, provider) != names + count;
-  check(api().ReleaseAvailableProviders(names, count));
-  if (!found) {
-    fail(ErrorCode::unavailable, "this ONNX Runtime has no ", provider,
+template <class Options, class Create, class Update, class Append>
+void append_provider(OrtSessionOptions* session, const Provider& provider, std::uint32_t ordinal,
+                     Create create, Update update, Append append) {
+  std::map<std::string, std::string> values = provider.options;
+  if (values.emplace("device_id", concat(ordinal)).first->second != concat(ordinal)) {
+    fail(ErrorCode::invalid_argument, provider.name, " is given device_id ", values["device_id"],
+         ", and the runner is on cuda:", ordinal);
+  }
+  const KeysAndValues given(values);
+  const Owned<Options> options = make<Options>(create);
+  check(update(options.get(), given.keys.data(), given.values.data(), given.keys.size()),
+        concat(provider.name, " refuses its options"),
+        provider.options.empty() ? ErrorCode::unavailable : ErrorCode::invalid_argument);
+  check(
+      append(session, options.get()),
+      concat(provider.name, " cannot start, so check that its libraries are on the loader's path"),
+      ErrorCode::unavailable);
+}
+
+void add_provider(OrtSessionOptions* session, const Provider& provider, std::uint32_t ordinal) {
+  if (!provider.is_built_in) {
+    fail(ErrorCode::unavailable, "this ONNX Runtime has no ", provider.name,
          "; set TBUF_ONNXRUNTIME to a GPU build, such as the one in the wheel onnxruntime-gpu");
+  }
+  if (provider.name == tensorrt_provider) {
+    append_provider<OrtTensorRTProviderOptionsV2>(
+        session, provider, ordinal, api().CreateTensorRTProviderOptions,
+        api().UpdateTensorRTProviderOptions,
+        api().SessionOptionsAppendExecutionProvider_TensorRT_V2);
+  } else {
+    append_provider<OrtCUDAProviderOptionsV2>(
+        session, provider, ordinal, api().CreateCUDAProviderOptions,
+        api().UpdateCUDAProviderOptions, api().SessionOptionsAppendExecutionProvider_CUDA_V2);
   }
 }
 
-template <class Options, class Create, class Update, class Set, class Append>
-void add_provider(OrtSessionOptions* session, const char* name, std::uint32_t ordinal,
-                  std::uint64_t stream, Create create, Update update, Set set, Append append) {
-  require_provider(name);
-  const Owned<Options> options = make<Options>(create);
-  const std::string device = concat(ordinal);
-  const std::array keys{"device_id", "has_user_compute_stream"};
-  const std::array values{device.c_str(), "1"};
-  check(update(options.get(), keys.data(), values.data(), keys.size()));
-  check(set(options.get(), "user_compute_stream", reinterpret_cast<void*>(stream)));
-  check(append(session, options.get()),
-        concat(name, " cannot start, so check that its libraries are on the loader's path"),
-        ErrorCode::unavailable);
+/// Adds those that can start and that come before any for the host. Returns their names, each with
+/// a comma behind it.
+std::string add_providers(OrtSessionOptions* session, const Settings& settings,
+                          std::uint32_t ordinal) {
+  std::string names;
+  std::exception_ptr failure;
+  for (const Provider& provider : settings.providers()) {
+    if (!provider.needs_gpu() && provider.is_built_in) break;
+    if (!provider.needs_gpu()) continue;
+    try {
+      add_provider(session, provider, ordinal);
+      names += provider.name + ",";
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::unavailable) throw;
+      failure = std::current_exception();
+    }
+  }
+  if (names.empty() && settings.host_providers().empty()) std::rethrow_exception(failure);
+  if (!names.empty() && names.find(cuda_provider) == std::string::npos) {
+    // It takes what TensorRT cannot.
+    add_provider(session, {cuda_provider, cuda_provider, true}, ordinal);
+    names += concat(cuda_provider, ",");
+  }
+  return names;
 }
 
 /// The `cuda` backend has loaded the driver, and this plugin must load where there is none.
@@ -54,21 +89,18 @@ void call_driver(const char* name, Arguments... arguments) {
 
 }  // namespace
 
-Owned<OrtSessionOptions> make_gpu_options(const Model& model, std::uint32_t ordinal,
-                                          std::uint64_t stream) {
-  Owned<OrtSessionOptions> options = model.make_options();
-  if (model.provider() == Provider::tensorrt) {  // CUDA's then takes what TensorRT cannot.
-    add_provider<OrtTensorRTProviderOptionsV2>(
-        options.get(), "TensorrtExecutionProvider", ordinal, stream,
-        api().CreateTensorRTProviderOptions, api().UpdateTensorRTProviderOptions,
-        api().UpdateTensorRTProviderOptionsWithValue,
-        api().SessionOptionsAppendExecutionProvider_TensorRT_V2);
-  }
-  add_provider<OrtCUDAProviderOptionsV2>(
-      options.get(), "CUDAExecutionProvider", ordinal, stream, api().CreateCUDAProviderOptions,
-      api().UpdateCUDAProviderOptions, api().UpdateCUDAProviderOptionsWithValue,
-      api().SessionOptionsAppendExecutionProvider_CUDA_V2);
-  return options;
+std::shared_ptr<const GpuModel> GpuModel::load(const Model& model, std::uint32_t ordinal) {
+  const Settings& settings = model.settings();
+  std::string names;
+  const auto options = settings.make_options(
+      [&](OrtSessionOptions* session) { names = add_providers(session, settings, ordinal); });
+  if (names.empty()) return nullptr;
+  names += settings.host_providers().empty() ? cpu_provider : settings.host_providers();
+  const CurrentGpu current(ordinal);
+  auto memory = make<OrtMemoryInfo>(api().CreateMemoryInfo, "Cuda", OrtDeviceAllocator,
+                                    static_cast<int>(ordinal), OrtMemTypeDefault);
+  return std::make_shared<const GpuModel>(
+      GpuModel{ordinal, std::move(names), std::move(memory), model.make_session(*options)});
 }
 
 CurrentGpu::CurrentGpu(std::uint32_t ordinal) {
@@ -85,14 +117,46 @@ CurrentGpu::~CurrentGpu() {
   try_driver("cuCtxPopCurrent_v2", &context);
 }
 
-void CurrentGpu::synchronize(std::uint64_t stream) const {
-  call_driver("cuStreamSynchronize", reinterpret_cast<void*>(stream));
+GpuSession::GpuSession(const GpuModel& model, std::uint64_t stream)
+    : model_(model), current_(model.ordinal), stream_(reinterpret_cast<void*>(stream)) {
+  call_driver("cuStreamSynchronize", stream_);
 }
 
-void CurrentGpu::copy(std::uint64_t to, std::uint64_t from, std::size_t size,
-                      std::uint64_t stream) const {
-  call_driver("cuMemcpyAsync", to, from, size, reinterpret_cast<void*>(stream));
-  synchronize(stream);
+// Only a binding can ask for outputs that stay on the GPU.
+Owned<OrtStatus> GpuSession::run(const ValueList& inputs, ValueList& outputs) const {
+  const auto binding = make<OrtIoBinding>(api().CreateIoBinding, model_.session.get());
+  for (std::size_t i = 0; i < inputs.values.size(); ++i) {
+    check(api().BindInput(binding.get(), inputs.names[i], inputs.values[i]));
+  }
+  for (std::size_t i = 0; i < outputs.values.size(); ++i) {
+    check(outputs.values[i] != nullptr
+              ? api().BindOutput(binding.get(), outputs.names[i], outputs.values[i])
+              : api().BindOutputToDevice(binding.get(), outputs.names[i], memory()));
+  }
+  Owned<OrtStatus> status(api().RunWithBinding(model_.session.get(), nullptr, binding.get()));
+  if (status) return status;
+
+  auto* allocator = ask<OrtAllocator*>(api().GetAllocatorWithDefaultOptions);
+  OrtValue** values = nullptr;
+  std::size_t count = 0;
+  check(api().GetBoundOutputValues(binding.get(), allocator, &values, &count));
+  for (std::size_t i = 0; i < count; ++i) {
+    Owned<OrtValue> value(values[i]);
+    if (outputs.values[i] == nullptr) outputs.values[i] = value.release();
+  }
+  allocator->Free(allocator, static_cast<void*>(values));
+  return nullptr;
+}
+
+void GpuSession::copy(std::uint64_t to, std::uint64_t from, std::size_t size) const {
+  call_driver("cuMemcpyAsync", to, from, size, stream_);
+  call_driver("cuStreamSynchronize", stream_);
+}
+
+// An error that breaks the context comes back from any later call.
+bool GpuSession::blames_device(std::string_view message) const {
+  return message.find("CUDA failure") != std::string_view::npos ||
+         try_driver("cuStreamSynchronize", stream_) != 0;
 }
 
 }  // namespace tbuf::onnxruntime

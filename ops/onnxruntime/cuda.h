@@ -4,13 +4,20 @@
 #include <cstdint>
 
 #include "ops/onnxruntime/model.h"
+#include "ops/onnxruntime/session.h"
 
 namespace tbuf::onnxruntime {
 
-/// Session options for that GPU and stream. Throws if this ONNX Runtime has no such provider, or
-/// cannot load it.
-Owned<OrtSessionOptions> make_gpu_options(const Model& model, std::uint32_t ordinal,
-                                          std::uint64_t stream);
+/// A model that is loaded on one GPU, for all the runners there.
+struct GpuModel {
+  /// Returns null if the settings prefer the host, or allow it and no GPU provider can start.
+  static std::shared_ptr<const GpuModel> load(const Model& model, std::uint32_t ordinal);
+
+  std::uint32_t ordinal;
+  std::string providers;  ///< Their names, joined by commas.
+  Owned<OrtMemoryInfo> memory;
+  Owned<OrtSession> session;
+};
 
 /// Makes a GPU current for a scope. ONNX Runtime would leave it so, on a thread that is the user's.
 class CurrentGpu {
@@ -19,10 +26,23 @@ class CurrentGpu {
   CurrentGpu(const CurrentGpu&) = delete;
   CurrentGpu& operator=(const CurrentGpu&) = delete;
   ~CurrentGpu();
+};
 
-  void synchronize(std::uint64_t stream) const;
-  /// Returns when complete.
-  void copy(std::uint64_t to, std::uint64_t from, std::size_t size, std::uint64_t stream) const;
+/// ONNX Runtime works on streams of its own, and returns when complete. So this waits for the job's
+/// stream as it is made.
+class GpuSession final : public Session {
+ public:
+  GpuSession(const GpuModel& model, std::uint64_t stream);
+
+  const OrtMemoryInfo* memory() const override { return model_.memory.get(); }
+  Owned<OrtStatus> run(const ValueList& inputs, ValueList& outputs) const override;
+  void copy(std::uint64_t to, std::uint64_t from, std::size_t size) const override;
+  bool blames_device(std::string_view message) const override;
+
+ private:
+  const GpuModel& model_;
+  const CurrentGpu current_;
+  void* const stream_;
 };
 
 }  // namespace tbuf::onnxruntime

@@ -1,9 +1,11 @@
 #include "ops/onnxruntime/library.h"
 
 #include <dlfcn.h>
+#include <glob.h>
 
 #include <cstdlib>
 #include <filesystem>
+#include <sstream>
 
 namespace tbuf::onnxruntime {
 namespace {
@@ -13,17 +15,49 @@ using plugin::fail;
 constexpr std::uint32_t api_version = 16;
 
 constexpr const char* where_it_is =
-    "set TBUF_ONNXRUNTIME to the file, which is lib/libonnxruntime.so in a release or in "
-    "conda-forge's onnxruntime-cpp, and onnxruntime/capi/libonnxruntime.so.* after `pip install "
-    "onnxruntime`";
+    "`pip install onnxruntime` in the active Python environment, or set TBUF_ONNXRUNTIME to the "
+    "file, which is lib/libonnxruntime.so in a release or in conda-forge's onnxruntime-cpp";
+
+std::string variable(const char* name) {
+  const char* value = ::secure_getenv(name);
+  return value != nullptr ? value : "";
+}
+
+/// The prefixes that pip may have installed into, the likeliest first.
+std::vector<std::string> python_prefixes() {
+  std::vector<std::string> prefixes{variable("VIRTUAL_ENV"), variable("CONDA_PREFIX")};
+  if (!variable("HOME").empty()) prefixes.push_back(variable("HOME") + "/.local");
+  for (const std::string& folder : split(variable("PATH"), ':')) prefixes.push_back(folder + "/..");
+  // Code is never loaded from wherever the program happens to run.
+  std::erase_if(prefixes, [](const auto& prefix) { return !prefix.starts_with('/'); });
+  return prefixes;
+}
+
+/// Returns the library of an installed wheel, or nothing.
+std::string find_wheel() {
+  for (const std::string& prefix : python_prefixes()) {
+    std::string pattern;
+    for (const char letter : prefix) pattern += letter == '/' ? "/" : std::string{'\\', letter};
+    pattern += "/lib/python3*/*-packages/onnxruntime/capi/libonnxruntime.so.*";
+    glob_t matches{};
+    std::string file = ::glob(pattern.c_str(), 0, nullptr, &matches) == 0 ? *matches.gl_pathv : "";
+    ::globfree(&matches);
+    if (!file.empty()) return file;
+  }
+  return {};
+}
 
 void* open_library() {
-  const char* named = ::secure_getenv("TBUF_ONNXRUNTIME");
-  const std::filesystem::path file =
-      named != nullptr && *named != '\0' ? named : "libonnxruntime.so.1";
+  const std::string named = variable("TBUF_ONNXRUNTIME");
+  std::filesystem::path file = named.empty() ? "libonnxruntime.so.1" : named;
   if (void* library = ::dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
 
-  const std::string reason = ::dlerror();
+  std::string reason = ::dlerror();
+  if (const std::string wheel = named.empty() ? find_wheel() : ""; !wheel.empty()) {
+    file = wheel;
+    if (void* library = ::dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+    reason = ::dlerror();
+  }
   const std::filesystem::path own_runtime = file.parent_path() / "libstdc++.so.6";
   std::error_code absent;
   if (reason.find("libstdc++") != std::string::npos && exists(own_runtime, absent)) {
@@ -55,6 +89,15 @@ const OrtApi& load() {
 }
 
 }  // namespace
+
+std::vector<std::string> split(std::string_view list, char separator) {
+  std::vector<std::string> parts;
+  std::istringstream text{std::string(list)};
+  for (std::string part; std::getline(text, part, separator);) {
+    if (!part.empty()) parts.push_back(part);
+  }
+  return parts;
+}
 
 const OrtApi& api() {
   static const OrtApi& table = load();

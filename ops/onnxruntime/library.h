@@ -4,7 +4,9 @@
 #include <onnxruntime_c_api.h>
 
 #include <memory>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "tbuf/abi/failure.h"
 
@@ -20,6 +22,9 @@ const OrtEnv* environment();
 /// Throws a failed call's message after `action`. Unless ONNX Runtime says more, it has `code`.
 void check(OrtStatus* status, std::string_view action = "ONNX Runtime failed",
            ErrorCode code = ErrorCode::device);
+
+/// Leaves out empty parts.
+std::vector<std::string> split(std::string_view list, char separator);
 
 struct Releaser {
   void operator()(OrtCUDAProviderOptionsV2* own) const { api().ReleaseCUDAProviderOptions(own); }

@@ -38,6 +38,13 @@ class FieldReader {
   bool has(std::string_view name) const { return find(name) != nullptr; }
   tbuf_field_type type(std::string_view name) const { return require(name).type; }
 
+  std::vector<std::string> names() const {
+    std::vector<std::string> all;
+    all.reserve(fields_.size());
+    for (const tbuf_field* field : fields_) all.emplace_back(field->name);
+    return all;
+  }
+
   /// Refuses any other field, so that a misspelt one is not silently ignored.
   void allow_only(const std::vector<std::string>& names) const {
     for (const tbuf_field* field : fields_) {
@@ -69,6 +76,13 @@ class FieldReader {
   std::string_view text(std::string_view name) const {
     const std::span<const char> letters = values<char>(name);
     return {letters.begin(), letters.end()};
+  }
+
+  /// Takes any type, such as float16, which C++ lacks.
+  std::span<const std::byte> bytes(std::string_view name) const {
+    const tbuf_field& field = require(name);
+    const std::size_t element_size = std::max(dtype_bits(field.type) / 8, 1);
+    return {static_cast<const std::byte*>(field.data), field.count * element_size};
   }
 
   /// Takes any number type, for values that people write as 2 or as 2.0.

@@ -71,7 +71,14 @@ typedef struct tbuf_argument {
 
   const int64_t* strides;
   uint64_t item_pitch; /* With strides and one location, the bytes from one item to the next. */
+  uint32_t flags;      /* TBUF_ARGUMENT_* */
 } tbuf_argument;
+
+enum {
+  /* Nothing reads this output, so it has no location and the op need not make it. Only an op with
+   * TBUF_OP_ESTIMATES is told so. */
+  TBUF_ARGUMENT_UNREAD = 1 << 0
+};
 
 /* The elements from one index to the next on each axis, none negative, or NULL if the argument is
  * dense. The first stride means nothing if the batch items lie apart. */
@@ -128,6 +135,15 @@ typedef struct tbuf_call {
   tbuf_status (*allocate_output)(const struct tbuf_call* call, size_t index, const int64_t* shape,
                                  tbuf_error* error);
   void* runner; /* The core's own. */
+
+  /* Since release 2. */
+
+  /* For an op with TBUF_OP_ESTIMATES. It gives an output its true shape, of any rank, and fills in
+   * `outputs[index]` anew. The location that the output had before is no longer valid. */
+  tbuf_status (*reshape_output)(const struct tbuf_call* call, size_t index, uint32_t rank,
+                                const int64_t* shape, tbuf_error* error);
+  /* Says that the op made an output elsewhere and copied it here, for the runner's statistics. */
+  void (*count_copy)(const struct tbuf_call* call, size_t index, uint64_t bytes);
 } tbuf_call;
 
 enum {
@@ -135,7 +151,12 @@ enum {
   /* Since release 2. The op follows its arguments' strides and leaves their gaps alone, so the
    * runner passes a pitched buffer in place. Vectorised formats and 4-bit elements still come
    * dense. */
-  TBUF_OP_STRIDED = 1 << 1
+  TBUF_OP_STRIDED = 1 << 1,
+  /* Since release 2. The shapes that the op describes may be wrong, as those that a model declares
+   * are. An output comes with the shape that the runner expects, which may be that of a caller's
+   * buffer, or with a -1; the op calls `reshape_output` unless that is the true one. An input that
+   * it dictates as a scalar takes any shape, and an output may have an earlier tensor's name. */
+  TBUF_OP_ESTIMATES = 1 << 2
 };
 
 typedef struct tbuf_op_creator {
@@ -191,6 +212,17 @@ typedef struct tbuf_op_creator {
   tbuf_status (*takes_device_addresses)(void* op, int32_t* takes, tbuf_error* error);
   /* The runner lays its own buffers out so, and stages a block whose arguments lie otherwise. */
   tbuf_status (*place_in_block)(void* op, size_t index, tbuf_block* block, tbuf_error* error);
+  /* It may set `*names` to the parts of an engine that run this clone, in order of preference and
+   * joined by commas. The text lives as long as the clone. */
+  tbuf_status (*get_providers)(void* op, const char** names, tbuf_error* error);
+
+  /* Optional, since release 2. */
+
+  /* The inputs that have a default, beside those of `describe_inputs`. The ones that a job gives
+   * follow the others in every list of inputs, under these names. An argument's `index` does not
+   * count them, and each is aligned as strictly as any other argument. */
+  tbuf_status (*describe_optional_inputs)(void* op, tbuf_tensor_sink sink, void* list,
+                                          tbuf_error* error);
 } tbuf_op_creator;
 
 /* The one symbol of libtbuf_op_NAME.so: its creators, ending with NULL. They live for ever. */

@@ -21,6 +21,8 @@
 //     std::uint64_t argument_alignment(std::size_t index);
 //     bool takes_device_addresses();
 //     void place_in_block(std::size_t index, tbuf_block& block);
+//     const char* get_providers();
+//     void describe_optional_inputs(const TensorList& inputs);
 //   };
 //   TBUF_EXPORT_OPS(MyOp)
 //
@@ -81,6 +83,11 @@ class Argument {
   bool is_contiguous() const { return argument_.location_count <= 1; }
   /// It can be false only for an op whose `flags` hold TBUF_OP_STRIDED.
   bool is_dense() const { return tbuf_strides(&argument_) == nullptr; }
+  /// It can be true only for an op whose `flags` hold TBUF_OP_ESTIMATES.
+  bool is_unread() const {
+    return TBUF_HAS(tbuf_argument, &argument_, flags) &&
+           (argument_.flags & TBUF_ARGUMENT_UNREAD) != 0;
+  }
 
   /// The elements from one index of a linear tensor's axis to the next. Use `item` for the batch
   /// axis, since items may lie apart.
@@ -132,6 +139,23 @@ class Call {
     return output(index);
   }
 
+  /// Gives an output its true shape, of any rank. The op's `flags` must hold TBUF_OP_ESTIMATES.
+  Argument reshape_output(std::size_t index, std::span<const std::int64_t> shape) const {
+    if (!TBUF_HAS(tbuf_call, &call_, count_copy)) {
+      fail(ErrorCode::unsupported, "this tensorbuf cannot reshape an output; upgrade it");
+    }
+    tbuf_error error;
+    const tbuf_status status = call_.reshape_output(
+        &call_, index, static_cast<std::uint32_t>(shape.size()), shape.data(), &error);
+    if (status != TBUF_OK) throw Error(static_cast<ErrorCode>(status), error.message);
+    return output(index);
+  }
+
+  /// Says that the op made an output elsewhere and copied it, for the runner's statistics.
+  void count_copy(std::size_t index, std::uint64_t bytes) const {
+    if (TBUF_HAS(tbuf_call, &call_, count_copy)) call_.count_copy(&call_, index, bytes);
+  }
+
  private:
   const tbuf_call& call_;
 };
@@ -167,6 +191,11 @@ struct OpSlots {
     if constexpr (requires { &Impl::describe_inputs; }) {
       table.describe_inputs = [](void* op, auto sink, void* list, tbuf_error* error) {
         return guard(error, [&] { self(op).describe_inputs({sink, list}); });
+      };
+    }
+    if constexpr (requires { &Impl::describe_optional_inputs; }) {
+      table.describe_optional_inputs = [](void* op, auto sink, void* list, tbuf_error* error) {
+        return guard(error, [&] { self(op).describe_optional_inputs({sink, list}); });
       };
     }
     if constexpr (requires { &Impl::attach_to_context; }) {
@@ -210,6 +239,11 @@ struct OpSlots {
     if constexpr (requires { &Impl::place_in_block; }) {
       table.place_in_block = [](void* op, auto index, tbuf_block* block, tbuf_error* error) {
         return guard(error, [&] { self(op).place_in_block(index, *block); });
+      };
+    }
+    if constexpr (requires { &Impl::get_providers; }) {
+      table.get_providers = [](void* op, auto names, tbuf_error* error) {
+        return guard(error, [&] { *names = self(op).get_providers(); });
       };
     }
   }

@@ -39,6 +39,8 @@ class TBUF_API Op {
  private:
   friend class detail::OpState;
 
+  explicit Op(std::shared_ptr<const detail::OpState> state) : state_(std::move(state)) {}
+
   std::shared_ptr<const detail::OpState> state_;
 };
 

@@ -36,7 +36,7 @@ struct RunnerStatistics {
 /// Buffers are given in the order of the tensors. Those of the runner's device are used in place,
 /// and others are staged. A job works on the device's side and does not sync for a caller who uses
 /// `data()`. An input may have fewer batch items than declared, and the outputs' first items are
-/// then filled. An output may not overlap another of the job's buffers.
+/// then filled. An output may not overlap another of the job's buffers, but see `allow_in_place`.
 class TBUF_API Runner {
  public:
   static std::unique_ptr<Runner> create(const Pipeline& pipeline,
@@ -47,25 +47,42 @@ class TBUF_API Runner {
   /// Waits for its jobs.
   ~Runner();
 
+  /// Makes another runner of the same pipeline and device, for another thread. The two share their
+  /// ops' weights, and neither needs the other. It starts with the same `allow_in_place`.
+  std::unique_ptr<Runner> clone() const;
+
   Device get_device() const;
+  /// The parts of an engine that run the pipeline's models, such as "CUDAExecutionProvider", in
+  /// order of preference.
+  const std::vector<std::string>& get_providers() const;
 
   /// As declared, with -1 for a size that is dynamic or depends on the data.
   const std::vector<const TensorDesc*>& get_input_tensors() const;
   const std::vector<const TensorDesc*>& get_output_tensors() const;
+  /// The inputs that have a default. A job's inputs may go on with these, in this order. One that
+  /// is null or left out keeps its default.
+  const std::vector<const TensorDesc*>& get_optional_input_tensors() const;
 
   /// The outputs that inputs of these descriptions would give, or the reason they are refused.
+  /// Optional inputs follow by name. A model's are only what it declares, and a job may correct
+  /// them.
   std::vector<TensorDesc> describe_outputs(const std::vector<TensorDesc>& inputs) const;
 
   /// The runner's own `shared` buffers, allocated when first asked for. The pointers never change.
   /// A dynamic input needs `set_input_shape` first. A dynamic output takes each job's shape. If
-  /// that depends on the data, the job must be given this buffer, and gives it new memory as it
-  /// runs: wait for the job before any other use.
+  /// that depends on the data, or is not what a model declares, the job gives the buffer new memory
+  /// as it runs: wait for the job before any other use.
   const std::vector<TensorBuffer*>& get_inputs();
   const std::vector<TensorBuffer*>& get_outputs();
 
   /// Gives the runner's own input a size, and so its outputs theirs. They keep their memory where
   /// it is large enough, but not their contents. Waits for the runner's jobs.
   void set_input_shape(const std::string& name, const std::vector<std::int64_t>& shape);
+
+  /// Lets jobs give this output a buffer that begins where this input's does, so that state such as
+  /// a cache stays in place. You vouch that the op which makes the output is right when they do.
+  /// Throws if a later step reads the input.
+  void allow_in_place(const std::string& output, const std::string& input);
 
   /// Queues a job, and returns its id and 0. Buffers that do not fit are refused at once. With no
   /// stream, the job comes after all that the library has queued on its buffers; with one, it
@@ -85,6 +102,12 @@ class TBUF_API Runner {
 
   /// Runs a job on the calling thread.
   void run(const std::vector<TensorBuffer*>& inputs, const std::vector<TensorBuffer*>& outputs);
+
+  /// Does the same, and returns each output in its true shape. A buffer in `outputs` gives a view
+  /// of the part that was filled. An output that is null or left out is written onto its input if
+  /// `allow_in_place` names one, and otherwise gets new memory of the device.
+  std::vector<std::unique_ptr<TensorBuffer>> evaluate(
+      const std::vector<TensorBuffer*>& inputs, const std::vector<TensorBuffer*>& outputs = {});
 
   /// Messages about later jobs call the runner by this name. One that has none is numbered.
   void set_name(std::string_view name);

@@ -1,8 +1,8 @@
 // A stand-in for a GPU build of ONNX Runtime, over the CPU build that REAL_ONNXRUNTIME names.
 //
-// It offers the CUDA and TensorRT providers, and insists on a stream and on device memory. Values
-// travel through the CUDA double on that stream, and the real library computes them. It prints each
-// provider that a session gets. It checks our calls, and is no evidence about NVIDIA's providers.
+// It offers the CUDA and TensorRT providers, and insists on device memory. Values travel through
+// the CUDA double, and the real library computes them. It prints each provider that a session gets,
+// and its options. It checks our calls, and is no evidence about NVIDIA's providers.
 #include <cuda.h>
 #include <dlfcn.h>
 
@@ -22,7 +22,6 @@
 
 struct OrtCUDAProviderOptionsV2 {
   std::map<std::string, std::string> values;
-  void* stream = nullptr;
 };
 struct OrtTensorRTProviderOptionsV2 : OrtCUDAProviderOptionsV2 {};
 
@@ -30,7 +29,6 @@ namespace {
 
 const OrtApiBase* real_base;
 const OrtApi* real;
-CUstream stream;
 
 void require(bool holds, const char* what) {
   if (holds) return;
@@ -42,8 +40,8 @@ void must(OrtStatus* status) { require(status == nullptr, "the real library to s
 
 void copy(const void* to, const void* from, std::size_t size) {
   require(size == 0 || (cuMemcpyAsync(reinterpret_cast<CUdeviceptr>(to),
-                                      reinterpret_cast<CUdeviceptr>(from), size, stream) == 0 &&
-                        cuStreamSynchronize(stream) == 0),
+                                      reinterpret_cast<CUdeviceptr>(from), size, nullptr) == 0 &&
+                        cuStreamSynchronize(nullptr) == 0),
           "a copy to succeed");
 }
 
@@ -141,18 +139,13 @@ struct Provider {
     return nullptr;
   }
 
-  static OrtStatus* set(Options* options, const char* key, void* value) noexcept {
-    require(std::string(key) == "user_compute_stream", "user_compute_stream");
-    options->stream = value;
-    return nullptr;
-  }
-
   static OrtStatus* append(OrtSessionOptions* /*session*/, const Options* options) noexcept {
-    if (options->stream == nullptr) return nullptr;  // Only a question, so far.
-    stream = static_cast<CUstream>(options->stream);
     std::printf("%s on GPU %s\n",
                 std::is_same_v<Options, OrtCUDAProviderOptionsV2> ? "CUDA" : "TensorRT",
                 options->values.at("device_id").c_str());
+    for (const auto& [key, value] : options->values) {
+      std::printf("  %s=%s\n", key.c_str(), value.c_str());
+    }
     return nullptr;
   }
 };
@@ -172,14 +165,12 @@ void add_providers(OrtApi& api) {
   api.CreateCUDAProviderOptions = Cuda::create;
   api.ReleaseCUDAProviderOptions = Cuda::release;
   api.UpdateCUDAProviderOptions = Cuda::update;
-  api.UpdateCUDAProviderOptionsWithValue = Cuda::set;
   api.SessionOptionsAppendExecutionProvider_CUDA_V2 = Cuda::append;
 
   using TensorRt = Provider<OrtTensorRTProviderOptionsV2>;
   api.CreateTensorRTProviderOptions = TensorRt::create;
   api.ReleaseTensorRTProviderOptions = TensorRt::release;
   api.UpdateTensorRTProviderOptions = TensorRt::update;
-  api.UpdateTensorRTProviderOptionsWithValue = TensorRt::set;
   api.SessionOptionsAppendExecutionProvider_TensorRT_V2 = TensorRt::append;
 }
 
