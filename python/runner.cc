@@ -1,53 +1,68 @@
 // Runner, whose tensors go by name.
 #include <algorithm>
-#include <mutex>
+#include <map>
 
 #include "python/binding.h"
+#include "python/runner_input.h"
+#include "python/runner_recipe.h"
 
 namespace tbuf::python {
 namespace {
 
-using Descs = std::vector<const TensorDesc*>;
+/// A runner's inputs, or its outputs.
+class RunnerPorts {
+ public:
+  explicit RunnerPorts(const char* side) : side_(side) {}
 
-Pipeline pipeline_from(nb::handle given) {
-  if (is_mapping(given)) {
-    const nb::object document = nb::module_::import_("builtins").attr("dict")(given);
-    const auto json = nb::cast<std::string>(nb::module_::import_("json").attr("dumps")(document));
-    return without_gil([&] { return Pipeline::from_json(json); });
-  }
-  std::filesystem::path path;
-  if (!nb::try_cast(given, path)) refuse_type("a pipeline is a path or a dict", given);
-  return without_gil([&] {
-    if (strcasecmp(path.extension().c_str(), ".onnx") != 0) return Pipeline::load(path);
-    return Pipeline{.steps = {{Op("onnxruntime", Fields().set("model", path.string()))}}};
-  });
-}
-
-[[noreturn]] void refuse_name(const std::string& problem, const char* side, const Descs& descs) {
-  std::string expected;
-  for (const TensorDesc* desc : descs)
-    expected += (expected.empty() ? "" : "; ") + desc->to_string();
-  fail(ErrorCode::invalid_argument, problem, "; the ", side, "s are: ", expected);
-}
-
-/// A tensor for each description, which holds nothing where the mapping has no such name.
-std::vector<Tensor> in_order(nb::handle mapping, const char* side, const Descs& descs) {
-  std::vector<Tensor> tensors(descs.size());
-  if (mapping.is_none()) return tensors;
-  if (!is_mapping(mapping))
-    refuse_type(concat("the ", side, "s are a dict of arrays by name"), mapping);
-  for (const auto& [name, array] : items_of(mapping)) {
-    const auto found = std::ranges::find(descs, name, &TensorDesc::get_name);
-    if (found == descs.end()) {
-      refuse_name(concat("there is no ", side, " ", nb::repr(nb::cast(name)).c_str()), side, descs);
+  void add(const std::vector<const TensorDesc*>& descs) {
+    for (const TensorDesc* desc : descs) {
+      const nb::object& name = ports_.emplace_back(*desc).name;
+      if (!indices_.contains(name)) indices_[name] = ports_.size() - 1;
     }
-    const Tensor tensor = tensor_from(array);
-    tensors[found - descs.begin()] = viewed_as(tensor, desc_of(tensor).with_name(name));
   }
-  return tensors;
-}
 
-nb::dict by_name(const Descs& descs) {
+  std::size_t size() const { return ports_.size(); }
+  RunnerPort& operator[](std::size_t index) { return ports_[index]; }
+  std::span<const RunnerPort> all() const { return ports_; }
+
+  std::size_t index_of(nb::handle name) const {
+    if (!nb::isinstance<nb::str>(name)) refuse_type("a tensor's name is a str", name);
+    if (PyObject* const index = PyDict_GetItem(indices_.ptr(), name.ptr())) {
+      return PyLong_AsSize_t(index);
+    }
+    refuse(concat("there is no ", side_, " ", nb::repr(name).c_str()));
+  }
+
+  [[noreturn]] void refuse(const std::string& problem) const {
+    constexpr std::size_t most_shown = 64;
+    std::string expected;
+    for (const RunnerPort& port : all().first(std::min(size(), most_shown))) {
+      expected += (expected.empty() ? "" : "; ") + port.declared.to_string();
+    }
+    fail(ErrorCode::invalid_argument, problem, "; the ", side_, "s are: ", expected,
+         size() > most_shown ? "; ..." : "");
+  }
+
+  /// Calls `visit(index, array)` for each entry of a mapping by name.
+  template <class Visit>
+  void for_each_in(nb::handle mapping, Visit visit) const {
+    if (!is_mapping(mapping)) {
+      refuse_type(concat("the ", side_, "s are a dict of arrays by name"), mapping);
+    }
+    const nb::dict entries =
+        PyDict_CheckExact(mapping.ptr())
+            ? nb::borrow<nb::dict>(mapping)
+            : nb::cast<nb::dict>(nb::module_::import_("builtins").attr("dict")(mapping));
+    for (const auto [name, array] : entries) visit(index_of(name), nb::borrow(array));
+  }
+
+ private:
+  const char* side_;
+  std::vector<RunnerPort> ports_;
+  nb::dict indices_;
+};
+
+nb::dict by_name(const std::vector<const TensorDesc*>& descs) {
   nb::dict result;
   for (const TensorDesc* desc : descs) result[nb::cast(desc->get_name())] = TensorDesc(*desc);
   return result;
@@ -55,42 +70,88 @@ nb::dict by_name(const Descs& descs) {
 
 class NamedRunner {
  public:
-  NamedRunner(nb::handle pipeline, nb::handle device) {
-    const Device target = device_from(device);
-    const Pipeline steps = pipeline_from(pipeline);
-    runner_ = without_gil([&] { return Runner::create(steps, target); });
+  explicit NamedRunner(const RunnerRecipe& recipe) : NamedRunner(recipe, recipe.make()) {}
+
+  NamedRunner(RunnerRecipe recipe, std::unique_ptr<Runner> runner)
+      : recipe_(std::move(recipe)), runner_(std::move(runner)) {
+    inputs_.add(runner_->get_input_tensors());
+    inputs_.add(runner_->get_optional_input_tensors());
+    outputs_.add(runner_->get_output_tensors());
+    output_on_.resize(inputs_.size());
+    for (const auto& [output, input] : recipe_.in_place()) {
+      output_on_[inputs_.index_of(nb::cast(input))].push_back(outputs_.index_of(nb::cast(output)));
+    }
   }
 
-  Device device() const { return runner_->get_device(); }
-  nb::dict inputs() const { return by_name(runner_->get_input_tensors()); }
-  nb::dict outputs() const { return by_name(runner_->get_output_tensors()); }
+  std::unique_ptr<NamedRunner> clone() const {
+    return std::make_unique<NamedRunner>(recipe_, without_gil([&] { return runner_->clone(); }));
+  }
+
+  const RunnerRecipe& recipe() const { return recipe_; }
+  const Runner& runner() const { return *runner_; }
 
   nb::dict run(nb::handle given_inputs, nb::handle given_outputs) {
-    const Descs& input_descs = runner_->get_input_tensors();
-    const Descs& output_descs = runner_->get_output_tensors();
-    const std::vector<Tensor> inputs = in_order(given_inputs, "input", input_descs);
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      if (inputs[i].buffer()) continue;
-      refuse_name(concat("the input ", input_descs[i]->to_string(), " is missing"), "input",
-                  input_descs);
+    std::vector<Tensor> held_outputs;
+    std::vector<TensorBuffer*> to;
+    std::optional<std::vector<std::size_t>> chosen;
+    if (!given_outputs.is_none() && is_mapping(given_outputs)) {
+      to.resize(outputs_.size());
+      held_outputs.reserve(to.size());
+      outputs_.for_each_in(given_outputs, [&](std::size_t index, const nb::object& array) {
+        to[index] = held_outputs.emplace_back(tensor_from(array)).buffer().get();
+      });
+    } else if (!given_outputs.is_none()) {
+      chosen = indices_of_outputs(given_outputs);
     }
-    std::vector<Tensor> outputs = in_order(given_outputs, "output", output_descs);
-    without_gil([&] { run_job(inputs, outputs); });
 
-    nb::dict result;
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      result[nb::cast(output_descs[i]->get_name())] = std::move(outputs[i]);
+    std::vector<RunnerInput> held_inputs(inputs_.size());
+    std::vector<TensorBuffer*> from(inputs_.size());
+    const auto is_left_out = [&](std::size_t output) {
+      return to.empty() || to[output] == nullptr;
+    };
+    inputs_.for_each_in(given_inputs, [&](std::size_t index, const nb::object& array) {
+      if (std::ranges::any_of(output_on_[index], is_left_out)) {
+        held_inputs[index].share(array);
+      } else {
+        held_inputs[index].take(array, inputs_[index]);
+      }
+      from[index] = held_inputs[index].buffer();
+    });
+    for (std::size_t i = 0; i < runner_->get_input_tensors().size(); ++i) {
+      if (from[i] != nullptr) continue;
+      inputs_.refuse(concat("the input ", inputs_[i].declared.to_string(), " is missing"));
     }
-    return result;
+
+    auto results = without_gil([&] { return runner_->evaluate(from, to); });
+    nb::dict named;
+    const auto add = [&](std::size_t index) {
+      if (results[index]) named[outputs_[index].name] = Tensor(std::move(results[index]));
+    };
+    for (std::size_t i = 0; i < (chosen ? chosen->size() : results.size()); ++i) {
+      add(chosen ? (*chosen)[i] : i);
+    }
+    return named;
   }
 
   nb::dict statistics() const {
-    const RunnerStatistics counted = without_gil([&] { return runner_->statistics(); });
+    RunnerStatistics counted = without_gil([&] { return runner_->statistics(); });
+    for (const RunnerPort& input : inputs_.all()) {
+      if (input.bytes_copied == 0) continue;
+      counted.bytes_staged += input.bytes_copied;
+      counted.tensors.push_back({input.declared.get_name(), input.bytes_copied, 0,
+                                 "Its memory could not be shared: pass an array with no negative "
+                                 "stride, in the machine's byte order."});
+    }
+    // A model may give an output the name of an input, and the two then count as one.
+    std::map<std::string, RunnerStatistics::Tensor> sums;
     nb::dict tensors;
     for (const RunnerStatistics::Tensor& tensor : counted.tensors) {
+      RunnerStatistics::Tensor& sum = sums[tensor.name];
+      sum.bytes_staged += tensor.bytes_staged;
+      sum.remedy += concat(sum.remedy.empty() || tensor.remedy.empty() ? "" : " ", tensor.remedy);
       nb::dict entry;
-      entry["bytes_staged"] = tensor.bytes_staged;
-      entry["remedy"] = tensor.remedy;
+      entry["bytes_staged"] = sum.bytes_staged;
+      entry["remedy"] = sum.remedy;
       tensors[nb::cast(tensor.name)] = entry;
     }
     nb::dict result;
@@ -101,38 +162,20 @@ class NamedRunner {
   }
 
  private:
-  /// Allocates the outputs that hold nothing. Runs without the GIL.
-  void run_job(const std::vector<Tensor>& inputs, std::vector<Tensor>& outputs) {
-    std::vector<TensorBuffer*> from;
-    std::vector<TensorDesc> descs;
-    for (const Tensor& input : inputs) {
-      from.push_back(input.buffer().get());
-      descs.push_back(desc_of(input));
+  std::vector<std::size_t> indices_of_outputs(nb::handle names) const {
+    std::vector<std::size_t> indices;
+    for (const std::string& name :
+         names_from(names, "the outputs are a dict of arrays by name, or a list of names")) {
+      indices.push_back(outputs_.index_of(nb::cast(name)));
     }
-    const std::vector<TensorDesc> results = runner_->describe_outputs(descs);
-
-    const std::scoped_lock lock(own_outputs_);
-    std::vector<TensorBuffer*> to;
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      if (outputs[i].buffer() && results[i].is_dynamic()) {
-        fail(ErrorCode::invalid_argument, "the size of the output ", results[i].to_string(),
-             " depends on the data; leave it out, and take it from the result");
-      }
-      if (!outputs[i].buffer() && !results[i].is_dynamic()) {
-        const Device home = Device::open(results[i].get_attr<std::string>("device"));
-        outputs[i] = Tensor(TensorBuffer::create(results[i], home, MemoryKind::device));
-      }
-      to.push_back(outputs[i].buffer() ? outputs[i].buffer().get() : runner_->get_outputs()[i]);
-    }
-    runner_->run(from, to);
-    // A size that depends on the data needs the runner's own buffer, which the next job reuses.
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      if (!outputs[i].buffer()) outputs[i] = Tensor(*to[i]).clone();
-    }
+    return indices;
   }
 
-  std::unique_ptr<Runner> runner_;
-  std::mutex own_outputs_;  // Never taken with the GIL held.
+  const RunnerRecipe recipe_;
+  const std::unique_ptr<Runner> runner_;
+  RunnerPorts inputs_{"input"};  // The optional ones follow the required.
+  RunnerPorts outputs_{"output"};
+  std::vector<std::vector<std::size_t>> output_on_;  // The outputs that may lie on each input.
 };
 
 }  // namespace
@@ -143,16 +186,46 @@ void bind_runner(nb::module_& module) {
   desc.def("__repr__",
            [](const TensorDesc& self) { return concat("<TensorDesc ", self.to_string(), ">"); });
 
-  nb::class_<NamedRunner>(module, "Runner", "Executes a pipeline on one device, a job at a time.")
-      .def(nb::init<nb::handle, nb::handle>(), "pipeline"_a, "device"_a = nb::none(),
-           "Takes a pipeline's file, its JSON as a dict, or an .onnx model.")
-      .def_prop_ro("device", &NamedRunner::device)
-      .def_prop_ro("inputs", &NamedRunner::inputs)
-      .def_prop_ro("outputs", &NamedRunner::outputs)
+  nb::class_<NamedRunner>(module, "Runner", nb::is_weak_referenceable(),
+                          "Executes a pipeline on one device, a job at a time.")
+      .def(
+          "__init__",
+          [](NamedRunner* self, nb::handle pipeline, nb::handle device, nb::handle outputs,
+             nb::handle in_place, const nb::kwargs& settings) {
+            new (self) NamedRunner(RunnerRecipe(pipeline, device, outputs, in_place, settings));
+          },
+          "pipeline"_a, "device"_a = nb::none(), nb::kw_only(), "outputs"_a = nb::none(),
+          "in_place"_a = nb::none(), "settings"_a,
+          "Takes a pipeline's file or its JSON as a dict, or a model's file or bytes with the "
+          "engine's settings. `in_place` names, for an output, the input that it is written onto.")
+      .def_prop_ro("device", [](const NamedRunner& self) { return self.runner().get_device(); })
+      .def_prop_ro(
+          "inputs",
+          [](const NamedRunner& self) { return by_name(self.runner().get_input_tensors()); })
+      .def_prop_ro(
+          "optional_inputs",
+          [](const NamedRunner& self) {
+            return by_name(self.runner().get_optional_input_tensors());
+          },
+          "The inputs that have a default.")
+      .def_prop_ro(
+          "outputs",
+          [](const NamedRunner& self) { return by_name(self.runner().get_output_tensors()); })
+      .def_prop_ro(
+          "providers", [](const NamedRunner& self) { return self.runner().get_providers(); },
+          "The parts of the engine that run the model, in order of preference.")
+      .def(
+          "clone",
+          [](const NamedRunner& self) {
+            return nb::cast(self.clone().release(), nb::rv_policy::take_ownership);
+          },
+          "Another runner on the same weights, for another thread.")
       .def("run", &NamedRunner::run, "inputs"_a, "outputs"_a = nb::none(),
-           "Returns every output by name. Those that `outputs` lacks get new memory.")
+           "Returns the outputs by name. `outputs` gives arrays to fill, or lists those to return.")
       .def("statistics", &NamedRunner::statistics,
-           "Counts the bytes that were staged, and says how to avoid that.");
+           "Counts the bytes that were copied, and says how to avoid that.")
+      .def("__reduce__",
+           [](const NamedRunner& self) { return self.recipe().reduce(nb::type<NamedRunner>()); });
 }
 
 }  // namespace tbuf::python

@@ -4,7 +4,8 @@
 # Google Benchmark, as --benchmark_filter=copy/normalize does. With --frames first, it runs only
 # the benchmarks of `preprocess`, whose table is in docs/frames.md. With --calls first, it leaves
 # out the copies. With --vulkan first, it runs only the Vulkan backend's, and takes a URI and a
-# number of rounds.
+# number of rounds. With --serving first, it runs only models from Python beside plain ONNX Runtime,
+# whose table is in docs/engines.md.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=tools/lib/packages.sh
@@ -16,6 +17,14 @@ if [[ ${1:-} == --vulkan ]]; then
   need_vulkan_driver
   bazel build //backends/vulkan:libtbuf_backend_vulkan.so //benchmarks/vulkan:benchmark
   TBUF_PLUGIN_PATH=bazel-bin/backends/vulkan exec bazel-bin/benchmarks/vulkan/benchmark "${@:2}"
+fi
+
+if [[ ${1:-} == --serving ]]; then
+  need_test_tools
+  bazel build //python:site
+  echo "Measuring serving, for about half a minute." >&2
+  PYTHONPATH=bazel-bin/python/site:examples/decode exec "$TBUF_TEST_ONNX_PYTHON" -B \
+    benchmarks/serving/serving_report.py "${@:2}"
 fi
 
 need_bench_tools

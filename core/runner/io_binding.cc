@@ -380,6 +380,7 @@ void IoBinding::bind_own_output(std::size_t index, Call call) {
   const bool may_be_sized =
       output.traits.is_estimate && (call != Call::execute_async || !output.is_confirmed);
   plan.room = may_be_sized ? OutputPlan::Room::own : OutputPlan::Room::checked;
+  plan.may_be_retried = output.traits.is_estimate;
   now->require_writable();
   const TensorDesc& declared = output.declared;
   if (declared.is_dynamic() ? now->desc != result

@@ -24,7 +24,8 @@ struct OutputPlan {
   std::optional<std::int64_t> items;
   std::optional<std::size_t> partner;  ///< The input that it is allowed to lie on.
   bool is_in_place = false;            ///< It does lie there.
-  std::optional<Placement> result;     ///< Where the job put it, if not in all of its buffer.
+  bool may_be_retried = false;  ///< Though checked, it is an own buffer that a later job may size.
+  std::optional<Placement> result;  ///< Where the job put it, if not in all of its buffer.
 };
 
 /// Where the tensors of one job lie.

@@ -97,7 +97,8 @@ const Placement& StepTensor::provide_output(const TensorDesc& desc,
   }
   if (plan_->room == Room::checked || !has_type) {
     fail(ErrorCode::invalid_argument, "an op gives ", desc.to_string(), ", after describing ",
-         promised.to_string());
+         promised.to_string(),
+         plan_->may_be_retried && has_type ? "; queue it again, and the buffer will follow" : "");
   }
 
   // The memory is new each time, so that views and queued copies of the last result stay whole.

@@ -1,5 +1,5 @@
 load("//tests/doubles/cuda:defs.bzl", "on_cuda_double")
-load("//tools/bazel:defs.bzl", "plugin_path", "tbuf_pytest", "tbuf_test")
+load("//tools/bazel:defs.bzl", "plugin_path", "tbuf_binary", "tbuf_pytest", "tbuf_test")
 
 tbuf_test(
     name = "xrt_kernel_test",
@@ -39,6 +39,37 @@ sh_test(
     args = ["$(location :onnxruntime_test)"],
     data = [":onnxruntime_test"],
     env = {"TBUF_PLUGIN_PATH": plugin_path(ONNXRUNTIME)},
+    tags = ["no_sanitizer"],
+)
+
+tbuf_binary(
+    name = "libcustom_op.so",
+    testonly = True,
+    srcs = ["custom_op.cc"],
+    linkshared = True,
+    deps = ["@tbuf_onnxruntime//:headers"],
+)
+
+tbuf_pytest(
+    name = "onnx_differential_test",
+    src = "onnx_differential_test.py",
+    data = ONNXRUNTIME + ["//python:site"],
+    env = {"PYTHONPATH": "python/site"},
+    python = "TBUF_TEST_ONNX_PYTHON",
+    tags = ["no_sanitizer"],
+)
+
+on_cuda_double(
+    tbuf_pytest,
+    name = "onnx_settings_test",
+    src = "onnx_settings_test.py",
+    data = ONNXRUNTIME + [
+        ":libcustom_op.so",
+        "//python:site",
+        "//tests/doubles/onnxruntime:libonnxruntime_gpu.so",
+    ],
+    env = {"PYTHONPATH": "python/site"},
+    python = "TBUF_TEST_ONNX_PYTHON",
     tags = ["no_sanitizer"],
 )
 

@@ -90,7 +90,9 @@ class OnnxRuntime : public testing::TestWithParam<const char*> {
       inputs.push_back(owned.emplace_back(read("input_", inputs.size())).get());
     }
     runner.run(inputs, runner.get_outputs());
-    EXPECT_EQ(runner.statistics().bytes_staged, 0U);
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      EXPECT_EQ(runner.statistics().tensors[i].bytes_staged, 0U);
+    }
     for (std::size_t i = 0; i < runner.get_outputs().size(); ++i) {
       TensorBuffer& got = *runner.get_outputs()[i];
       const Buffer wanted = read("output_", i);
@@ -123,6 +125,12 @@ TEST_P(OnnxRuntime, MatchesTheReferenceOutputsOfOnnxsTestData) {
       const bool is_engines = std::strstr(error.what(), "cannot load the model") != nullptr;
       EXPECT_TRUE(is_engines || error.code() == ErrorCode::unsupported) << error.what();
       ++tally[is_engines ? "ONNX Runtime cannot load" : "have strings, sequences or optionals"];
+      continue;
+    }
+    const std::size_t ports = runner->get_input_tensors().size() + runner->get_outputs().size();
+    if (std::cmp_not_equal(ports,
+                           std::distance(fs::directory_iterator(folder / "test_data_set_0"), {}))) {
+      ++tally["have strings, sequences or optionals"];
       continue;
     }
     EXPECT_NO_THROW(expect_reference_outputs(*runner, folder / "test_data_set_0"));
@@ -179,31 +187,81 @@ TEST_P(OnnxRuntime, SizesAnOutputThatDependsOnTheData) {
 
 // Exporters let people give an output's axes the names of the input's, whatever their sizes.
 TEST_P(OnnxRuntime, RunsAModelThatMisnamesItsOutputsSizes) {
-  Fields fields =
+  const Fields fields =
       fields_of(make_model({{"x", float32, {"height", "width"}}}, {{"Transpose", {"x"}, "y"}},
                            {{"y", float32, {"height", "width"}}}));
+  const Buffer square = holding({2, 2}, {1, 2, 3, 4});
   const Buffer x = holding({2, 3}, {1, 2, 3, 4, 5, 6});
-  const auto trusting = runner_of(fields);
-  EXPECT_REFUSED(trusting->run({x.get()}, trusting->get_outputs()), invalid_argument,
-                 "trust_shapes");
-
-  const auto runner = runner_of(fields.set("trust_shapes", false));
-  runner->run({x.get()}, runner->get_outputs());
-  EXPECT_EQ(runner->get_outputs()[0]->get_tensor()->get_shape(), (Shape{3, 2}));
-  EXPECT_EQ(numbers_in(*runner->get_outputs()[0]), (Numbers{1, 4, 2, 5, 3, 6}));
+  const Numbers transposed{1, 4, 2, 5, 3, 6};
+  for (const bool is_trusting : {true, false}) {
+    for (const bool is_queued : {true, false}) {
+      const auto runner = runner_of(Fields(fields).set("trust_shapes", is_trusting));
+      const auto run = [&](const Buffer& input, TensorBuffer* output) {
+        if (is_queued) runner->execute_async({input.get()}, {output});
+        if (!is_queued) runner->run({input.get()}, {output});
+        output->read<float>();  // It waits for the job, which may give it another shape.
+        return numbers_in(*output);
+      };
+      TensorBuffer* const own = runner->get_outputs()[0];
+      for (int round = 0; round < 2; ++round) {
+        EXPECT_EQ(run(square, own), (Numbers{1, 3, 2, 4}));
+        EXPECT_EQ(run(x, own), transposed);
+        EXPECT_EQ(own->get_tensor()->get_shape(), (Shape{3, 2}));
+        EXPECT_EQ(run(x, holding({3, 2}, Numbers(6)).get()), transposed);
+      }
+      EXPECT_REFUSED(runner->run({x.get()}, {holding({2, 3}, Numbers(6)).get()}), invalid_argument,
+                     "'y' float32 [3, 2]", "[2, 3]");
+    }
+  }
 }
 
-TEST_P(OnnxRuntime, TakesARankThatTheModelLeavesOutFromAField) {
+TEST_P(OnnxRuntime, CorrectsAFixedSizeThatDependsOnTheData) {
+  const auto runner = runner_of(fields_of(make_model(
+      {{"x", float32, {4}}}, {{"NonZero", {"x"}, "where"}}, {{"where", DType::int64, {1, 4}}})));
+  const auto where = [&](const Numbers& x) {
+    const Buffer input = holding({4}, x);
+    runner->wait(runner->execute_async({input.get()}, runner->get_outputs()).first);
+    return numbers_in(*runner->get_outputs()[0]);
+  };
+  // Once a shape has been right, work may be queued behind the output, which then cannot move.
+  EXPECT_EQ(where({1, 1, 1, 1}), (Numbers{0, 1, 2, 3}));
+  EXPECT_REFUSED(where({0, 1, 0, 2}), invalid_argument, "[1, 2]", "[1, 4]", "queue it again");
+  EXPECT_EQ(where({0, 1, 0, 2}), (Numbers{1, 3}));
+  EXPECT_EQ(where({0, 0, 3, 0}), (Numbers{2}));
+
+  const auto clone = runner->clone();
+  for (const Numbers& x : {Numbers{1, 1, 1, 1}, Numbers{0, 1, 0, 2}}) {
+    clone->run({holding({4}, x).get()}, clone->get_outputs());
+  }
+  EXPECT_EQ(numbers_in(*clone->get_outputs()[0]), (Numbers{1, 3}));
+}
+
+TEST_P(OnnxRuntime, KeepsItsOwnOutputWhereItIsIfTheModelIsRight) {
+  const auto runner = runner_of(sum());
+  for (const char* name : {"a", "b"}) runner->set_input_shape(name, {2, 3});
+  for (TensorBuffer* input : runner->get_inputs()) input->fill(1);
+  const std::uint64_t address = runner->get_outputs()[0]->data().first;
+  runner->run(runner->get_inputs(), runner->get_outputs());
+  runner->wait(runner->execute_async(runner->get_inputs(), runner->get_outputs()).first);
+  EXPECT_EQ(runner->get_outputs()[0]->data().first, address);
+  EXPECT_EQ(numbers_in(*runner->get_outputs()[0]), Numbers(6, 2));
+  EXPECT_EQ(runner->statistics().bytes_staged, 0U);
+}
+
+TEST_P(OnnxRuntime, TakesAnyRankWhereTheModelGivesNoneAndNoFieldDoes) {
   Fields fields =
       fields_of(make_model({{"x", float32, {}}}, {{"Neg", {"x"}, "y"}}, {{"y", float32, {}}}));
-  const Buffer x = holding({2}, {1, 2});
-  const auto half_told = runner_of(fields.set("x.shape", -1));
-  EXPECT_REFUSED(half_told->run({x.get()}, half_told->get_outputs()), invalid_argument,
-                 "'y.shape'");
-
-  const auto runner = runner_of(fields.set("y.shape", -1));
-  runner->run({x.get()}, runner->get_outputs());
-  EXPECT_EQ(numbers_in(*runner->get_outputs()[0]), (Numbers{-1, -2}));
+  const auto runner = runner_of(fields);
+  for (const Shape& shape : {Shape{2}, Shape{1, 2, 1}}) {
+    runner->set_input_shape("x", shape);
+    runner->get_inputs()[0]->fill(3);
+    runner->run(runner->get_inputs(), runner->get_outputs());
+    EXPECT_EQ(runner->get_outputs()[0]->get_tensor()->get_shape(), shape);
+    EXPECT_EQ(numbers_in(*runner->get_outputs()[0]), (Numbers{-3, -3}));
+  }
+  const auto told = runner_of(fields.set("x.shape", -1).set("y.shape", -1));
+  EXPECT_EQ(*told->get_output_tensors()[0], TensorDesc("y", {-1}, float32));
+  EXPECT_REFUSED(told->evaluate({runner->get_inputs()[0]}), invalid_argument, "'x' float32 [-1]");
 }
 
 TEST_P(OnnxRuntime, CopiesAnOutputThatIsTheInputItself) {
@@ -247,7 +305,8 @@ TEST_P(OnnxRuntime, SaysWhatAnInputShouldHaveBeen) {
                  "[2, 4]");
   EXPECT_REFUSED(run(holding({2, 3}, Numbers(6), DType::int32)), invalid_argument, "float32",
                  "int32");
-  EXPECT_REFUSED(run(holding({3, 3}, Numbers(9))), device, "the model failed", "Add");
+  EXPECT_REFUSED(run(holding({3, 3}, Numbers(9))), invalid_argument, "the model rejected",
+                 "'b' float32 [3, 3]", "Add");
   run(good);
   EXPECT_EQ(numbers_in(*runner->get_outputs()[0]), Numbers(6, 2));
 

@@ -1,4 +1,5 @@
 import json
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -53,6 +54,63 @@ def test_given_outputs_are_written(device):
     assert x.tolist() == [[1, 0, 2, 0, 3, 0], [4, 0, 5, 0, 6, 0]]
     assert results["x"].address == x.ctypes.data
     assert results["y"].numpy().tolist() == [2, -4]
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim"])
+def test_a_larger_output_comes_back_as_its_filled_rows(device):
+    x = np.full((3, 3), 9, np.float32)
+    results = Runner(PIPELINE, device).run({"a": A[:1], "b": B}, {"x": x})
+    assert results["x"].numpy().tolist() == [[1, 2, 3]]
+    assert x.tolist() == [[1, 2, 3], [9, 9, 9], [9, 9, 9]]
+
+
+def quantising(**fields):
+    return {
+        "inputs": [{"name": "a", "shape": np.int32([1, 2]), "dtype": np.float32}],
+        "ops": [
+            {
+                "op": "convert",
+                "inputs": ("a",),
+                "outputs": ["x"],
+                "fields": {"dtype": np.dtype("u1")} | fields,
+            }
+        ],
+    }
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"scale": np.float32(0.5), "zero_point": np.uint8(3)},
+        {"scale": np.array(0.5), "zero_point": np.array(3)},
+        {"scale": np.float16([0.5]), "zero_point": np.uint8([3])},
+        {"scale": [np.float32(0.5)], "zero_point": 3.0, "axis": 1},
+        {"scale": 0.5, "zero_point": 3, "axis": np.int64(5)},
+        {
+            "scale": from_dlpack(np.float32([0.5, 0.5])),
+            "zero_point": np.int8([3, 0, 3])[::-2],
+            "axis": -1,
+        },
+    ],
+)
+def test_a_dict_takes_arrays_and_scales_as_onnx_spells_them(fields):
+    runner = pickle.loads(pickle.dumps(Runner(quantising(**fields), "sim")))
+    assert runner.device == Device("sim")
+    assert runner.run({"a": [[1, 2]]})["x"].numpy().tolist() == [[5, 7]]
+
+
+def test_a_dict_takes_paths_and_names_what_it_cannot_hold(tmp_path):
+    np.save(tmp_path / "scale.npy", np.float32([0.25]))
+    runner = Runner(quantising(scale={"file": tmp_path / "scale.npy"}), "cpu")
+    assert runner.run({"a": [[1, 2]]})["x"].numpy().tolist() == [[4, 8]]
+    with pytest.raises(TypeError, match="set"):
+        Runner(quantising(scale={1}))
+    with pytest.raises(TypeError, match="'threads' is for a model"):
+        Runner(PIPELINE, threads=1)
+    endless = {}
+    endless["ops"] = [endless]
+    with refused("invalid_argument", "32 levels"):
+        Runner(endless)
 
 
 def test_a_vectorised_output_reaches_numpy_in_its_own_shape():

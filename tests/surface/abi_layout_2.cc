@@ -44,7 +44,14 @@ namespace tbuf_argument_layout {
 using S = tbuf_argument;
 static_assert(AT(strides, 48, 8) && AT(item_pitch, 56, 8));
 static_assert(TBUF_OP_STRIDED == 2);
+static_assert(AT(flags, 64, 4));
+static_assert(TBUF_OP_ESTIMATES == 4 && TBUF_ARGUMENT_UNREAD == 1);
 }  // namespace tbuf_argument_layout
+
+namespace tbuf_call_layout {
+using S = tbuf_call;
+static_assert(AT(reshape_output, 96, 8) && AT(count_copy, 104, 8));
+}  // namespace tbuf_call_layout
 
 namespace tbuf_device_entry_layout {
 using S = tbuf_device_entry;
@@ -70,6 +77,7 @@ namespace tbuf_op_creator_layout {
 using S = tbuf_op_creator;
 static_assert(AT(argument_alignment, 128, 8) && AT(takes_device_addresses, 136, 8) &&
               AT(place_in_block, 144, 8));
+static_assert(AT(get_providers, 152, 8) && AT(describe_optional_inputs, 160, 8));
 }  // namespace tbuf_op_creator_layout
 
 static_assert(TBUF_SPAN_SCOPE == 8 && TBUF_SPAN_NOT_DOWNLOADED == 16);

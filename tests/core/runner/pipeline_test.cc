@@ -207,6 +207,9 @@ TEST(Pipelines, ABadFileNamesItselfAndTheCause) {
       {R"({"ops": [], "inputs": [{"name": "x", "shape": [1]}]})",
        "input 1: field 'dtype' is missing"},
       {R"({"ops": [], "inputs": [{"name": "x", "shape": [1.5], "dtype": "int8"}]})", "'shape'"},
+      {R"({"ops": [], "inputs": [{"name": null}]})", "input 1: \"name\" must be a string"},
+      {R"({"ops": [], "inputs": [{"name": "x", "dtype": 1}]})", "\"dtype\" must be a string"},
+      {R"({"ops": [{"op": "convert", "fields": {"dtype": null}}]})", "null; give a string"},
       {std::string(100'000, '['), "nesting"}};
   for (const auto& [text, cause] : cases) {
     EXPECT_REFUSED(Pipeline::load(write_file("bad.json", text)), invalid_argument, "bad.json",

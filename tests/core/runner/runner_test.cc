@@ -58,6 +58,86 @@ TEST_P(Runners, StepsPassTensorsOnAndEachRunnerHasItsOwnClones) {
   EXPECT_EQ(witness.instances, 2);
 }
 
+TEST_P(Runners, ACloneOutlivesItsOriginalAndCountsItsOwnJobs) {
+  auto runner = runner_for(scaling({-1}));
+  runner->allow_in_place("y", "x");
+  runner->evaluate({input({1}, {1}).get()});
+  const auto clone = runner->clone();
+  runner.reset();
+  const Buffer x = input({2}, {1, 2});
+  clone->run({x.get()}, {x.get()});
+  EXPECT_EQ(values_of<float>(*x), (Floats{2, 4}));
+  EXPECT_EQ(clone->statistics().jobs, 1);
+  EXPECT_TRUE(clone->get_providers().empty());
+}
+
+TEST_P(Runners, EvaluateReturnsNewOutputsOrTheFilledPartOfGivenOnes) {
+  const auto runner = runner_for(scaling({-1, 2}));
+  const auto first = runner->evaluate({input({2, 2}, {1, 2, 3, 4}).get()});
+  const Buffer room = input({3, 2}, Floats(6, 9));
+  const auto second = runner->evaluate({input({1, 2}, {5, 6}).get()}, {room.get()});
+  EXPECT_EQ(*first.at(0)->get_tensor(), floats("y", {2, 2}));
+  EXPECT_EQ(values_of<float>(*first[0]), (Floats{2, 4, 6, 8}));
+  EXPECT_EQ(values_of<float>(*second.at(0)), (Floats{10, 12}));
+  EXPECT_EQ(values_of<float>(*room), (Floats{10, 12, 9, 9, 9, 9}));
+  EXPECT_REFUSED(runner->evaluate({room.get()}, {nullptr, nullptr}), invalid_argument, "1 outputs");
+}
+
+TEST_P(Runners, ACallersBufferTakesAnOutputThatDependsOnTheDataIfItFits) {
+  const auto runner = runner_for({.steps = {{Op("positives")}}});
+  const Buffer x = input({3}, {1, -2, 3});
+  const Buffer right = output({2});
+  runner->wait(runner->execute_async({x.get()}, {right.get()}).first);
+  EXPECT_EQ(values_of<float>(*right), (Floats{1, 3}));
+  EXPECT_EQ(runner->statistics().bytes_staged, 0);
+  // Only `evaluate` can say how much of a larger one was filled.
+  const Buffer larger = output({3});
+  EXPECT_REFUSED(runner->run({x.get()}, {larger.get()}), invalid_argument, "[2]", "[3]");
+  EXPECT_EQ(values_of<float>(*runner->evaluate({x.get()}, {larger.get()})[0]), (Floats{1, 3}));
+  EXPECT_REFUSED(runner->evaluate({x.get()}, {output({1}).get()}), invalid_argument, "[2]", "[1]");
+}
+
+TEST_P(Runners, AnOutputLiesOnAnInputOnlyAsAllowed) {
+  const auto runner = runner_for(scaling({-1}));
+  const Buffer state = input({3}, {1, 2, 3});
+  EXPECT_REFUSED(runner->run({state.get()}, {state.get()}), invalid_argument, "overlaps");
+  runner->allow_in_place("y", "x");
+  runner->execute_async({state.get()}, {state.get()});
+  runner->evaluate({state.get()});
+  EXPECT_EQ(values_of<float>(*state), (Floats{4, 8, 12}));
+  EXPECT_EQ(runner->statistics().bytes_staged, 0);
+  EXPECT_REFUSED(runner->run({state->slice(0, 0, 2).get()}, {state->slice(0, 1, 3).get()}),
+                 invalid_argument, "overlaps");
+  EXPECT_REFUSED(runner->allow_in_place("x", "x"), invalid_argument, "no output 'x'");
+  EXPECT_REFUSED(runner->allow_in_place("y", "y"), invalid_argument, "no input 'y'");
+
+  const auto forked = runner_for(
+      {{floats("x", {3})}, {{scale(2), {"x"}, {"a"}}, {scale(3), {"x"}, {"b"}}}, {"a", "b"}});
+  EXPECT_REFUSED(forked->allow_in_place("a", "x"), invalid_argument, "later step 2");
+  forked->allow_in_place("b", "x");
+  const auto both = forked->evaluate({state.get()});
+  EXPECT_EQ(values_of<float>(*both[0]), (Floats{8, 16, 24}));
+  EXPECT_EQ(values_of<float>(*state), (Floats{12, 24, 36}));
+}
+
+TEST_P(Runners, TensorsBetweenStepsShareMemoryOnceTheyAreRead) {
+  constexpr std::int64_t count = 1 << 12;
+  Pipeline pipeline{.inputs = {floats("0", {count})}, .outputs = {"20", "late"}};
+  for (int i = 0; i < 20; ++i) {
+    pipeline.steps.push_back({scale(2), {std::to_string(i)}, {std::to_string(i + 1)}});
+  }
+  pipeline.steps.push_back({scale(1), {"3"}, {"late"}});
+  const auto runner = runner_for(pipeline);
+  const Buffer x = input({count}, Floats(count, 1));
+  const auto& outputs = runner->get_outputs();
+  const std::uint64_t before = device_.statistics().bytes_allocated;
+  runner->run({x.get()}, outputs);
+  // Two take turns, and one waits for the last step. The rest is the ops' workspaces.
+  EXPECT_EQ((device_.statistics().bytes_allocated - before) / (count * sizeof(float)), 3);
+  EXPECT_EQ(values_of<float>(*outputs[0]), Floats(count, 1 << 20));
+  EXPECT_EQ(values_of<float>(*outputs[1]), Floats(count, 8));
+}
+
 TEST_P(Runners, AJobIsAsynchronousAndAWaitThatTimesOutCanBeRepeated) {
   const auto runner = runner_for(scaling({1, 2}));
   const Buffer x = input({1, 2}, {1, 2});
