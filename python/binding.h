@@ -79,6 +79,7 @@ Tensor copy_of(const Tensor& tensor, const TensorDesc& desc, const Device& devic
 nb::class_<Tensor> bind_tensor(nb::module_& module);
 extern const PyType_Slot buffer_protocol[];
 void bind_exchange(nb::module_& module, nb::class_<Tensor> tensor);
+void bind_files(nb::module_& module);
 void bind_frames(nb::module_& module);
 void bind_runner(nb::module_& module);
 
