@@ -6,6 +6,8 @@
 
 #include "core/base/text.h"
 #include "core/buffer/plain_bytes.h"
+#include "core/memory/device_state.h"
+#include "core/memory/internals.h"
 #include "core/tensor/print.h"
 #include "tbuf/io/tensor_file.h"
 
@@ -23,6 +25,10 @@ Tensor copy_as(TensorBuffer& from, const TensorDesc& desc, const Device& device,
   auto to = TensorBuffer::create(desc, device, kind);
   TensorBuffer::copy_tensor_buffer(&from, to.get(), {}, stream);
   return Tensor(std::move(to));
+}
+
+bool differ_at_most_in_pool(const Device& one, const Device& other) {
+  return detail::Internals::of(one)->connection() == detail::Internals::of(other)->connection();
 }
 
 Tensor completed(Tensor tensor, const std::optional<Stream>& stream) {
@@ -134,8 +140,8 @@ Tensor Tensor::transpose(const std::vector<int>& axes) const {
 }
 
 Tensor Tensor::to_device(const Device& device, const std::optional<Stream>& stream) const {
-  const bool is_there =
-      device == this->device() && is_host() == (device.address_space() == AddressSpace::host);
+  const bool is_there = differ_at_most_in_pool(device, this->device()) &&
+                        is_host() == (device.address_space() == AddressSpace::host);
   return completed(
       is_there ? *this : copy_as(held(), dense_desc(held()), device, MemoryKind::device, stream),
       stream);
