@@ -8,6 +8,9 @@ file_tree(
     folders = {
         ":__init__.so": "tensorbuf",
         "tensorbuf/__init__.pyi": "tensorbuf",
+        "tensorbuf/_display.py": "tensorbuf",
+        "tensorbuf/_dtype.py": "tensorbuf",
+        "tensorbuf/_futures.py": "tensorbuf",
         "tensorbuf/py.typed": "tensorbuf",
         "//:libtbuf.so.1": "tensorbuf/lib",
         "//tools/package:plugins": "tensorbuf/lib/tbuf",

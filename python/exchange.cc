@@ -36,12 +36,6 @@ Shape byte_strides(const TensorDesc& desc) {
   return strides;
 }
 
-bool is_linear(const Tensor& tensor) { return desc_of(tensor).get_format() == Format::linear; }
-
-Tensor linear_copy(const Tensor& tensor, const Device& device) {
-  return copy_of(tensor, desc_of(tensor).with_format(Format::linear), device);
-}
-
 // ---- DLPack ----
 
 /// A consumer renames the capsule, and from then on owns the tensor.
@@ -161,7 +155,7 @@ void describe_buffer(const Tensor& tensor, Py_buffer& view, int flags) {
   const bool read_only = tensor.buffer()->is_read_only();
   if (!tensor.is_host()) refuse("is on ", tensor.device().uri(), "; numpy() copies it to the host");
   if (!is_linear(tensor)) refuse("is vectorised; numpy() copies it");
-  if (format == nullptr) refuse("has a dtype that Python and NumPy lack; convert() it first");
+  if (format == nullptr) refuse("has a dtype that Python lacks; use numpy(), or convert() it");
   if (read_only && (flags & PyBUF_WRITABLE) != 0) refuse("is read-only");
 
   static char no_elements = 0;
@@ -204,21 +198,7 @@ void release_buffer(PyObject*, Py_buffer* view) noexcept {
   delete static_cast<Extents*>(view->internal);
 }
 
-// ---- NumPy and CUDA ----
-
-nb::object to_array(const Tensor& tensor, nb::handle dtype, std::optional<bool> copy) {
-  const bool shares = tensor.is_host() && is_linear(tensor);
-  if (!shares && copy == false) {
-    throw nb::value_error(
-        concat("NumPy needs a copy of ", tensor.buffer()->to_string(), ", and copy is False")
-            .c_str());
-  }
-  const nb::object host = nb::cast(shares ? tensor : linear_copy(tensor, Device::open("cpu")));
-  const nb::object view = nb::module_::import_("builtins").attr("memoryview")(host);
-  const nb::module_ numpy = nb::module_::import_("numpy");
-  if (shares && copy.has_value()) return numpy.attr("array")(view, dtype, "copy"_a = *copy);
-  return numpy.attr("asarray")(view, dtype);
-}
+// ---- CUDA ----
 
 nb::dict cuda_array_interface(const Tensor& tensor) {
   const TensorDesc& desc = desc_of(tensor);
@@ -261,7 +241,13 @@ Tensor tensor_from(nb::handle array, nb::handle device) {
     if (!options.device) options.device = device_from(nb::cast(concat("cuda:", ordinal)));
     ready.emplace(*options.device);
   }
-  const nb::object capsule = request_capsule(array, ready);
+  nb::object capsule;
+  try {
+    capsule = request_capsule(array, ready);
+  } catch (const nb::python_error&) {
+    if (std::optional<Tensor> shared = share_ml_array(array)) return *shared;
+    throw;
+  }
   if (ready) without_gil([&] { ready->synchronize(); });
 
   std::optional<Tensor> tensor = Capsule<DLManagedTensorVersioned>::take(capsule, options);
@@ -277,17 +263,21 @@ const PyType_Slot buffer_protocol[] = {
 
 void bind_exchange(nb::module_& module, nb::class_<Tensor> tensor) {
   tensor
-      .def(
-          "numpy", [](const Tensor& self) { return to_array(self, nb::none(), std::nullopt); },
-          "The stored values. Host memory is shared, and a device's is copied.")
-      .def("__array__", &to_array, "dtype"_a = nb::none(), "copy"_a = nb::none())
       .def("__dlpack__", &export_dlpack, nb::kw_only(), "stream"_a = nb::none(),
            "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none())
       .def("__dlpack_device__", &dlpack_device)
       .def_prop_ro("__cuda_array_interface__", &cuda_array_interface);
 
-  module.def("from_dlpack", &tensor_from, "array"_a, nb::kw_only(), "device"_a = nb::none(),
-             "Shares an array's memory. `device` says where it is, if DLPack cannot.");
+  module.def(
+      "from_dlpack",
+      [](nb::handle array, nb::handle device, bool copy) {
+        if (!copy) return tensor_from(array, device);
+        const Source source =
+            device.is_none() ? source_from(array) : Source{tensor_from(array, device)};
+        return source.is_copy ? source.tensor : without_gil([&] { return source.tensor.clone(); });
+      },
+      "array"_a, nb::kw_only(), "device"_a = nb::none(), "copy"_a = false,
+      "Shares an array's memory, or copies it. `device` says where it is, if DLPack cannot.");
 }
 
 }  // namespace tbuf::python

@@ -1,4 +1,8 @@
-// The module, with its errors, devices and quantisations.
+// The module, with its errors, its devices and the arguments that many calls take.
+#include <nanobind/operators.h>
+
+#include <map>
+
 #include "python/binding.h"
 
 namespace tbuf::python {
@@ -9,7 +13,7 @@ void refuse_type(const std::string& expected, nb::handle given) {
 
 bool is_mapping(nb::handle object) {
   return nb::isinstance<nb::dict>(object) ||
-         nb::isinstance(object, nb::module_::import_("collections.abc").attr("Mapping"));
+         nb::isinstance(object, imported("collections.abc", "Mapping"));
 }
 
 Device device_from(nb::handle device) {
@@ -24,7 +28,14 @@ DType dtype_from(nb::handle dtype) {
   // NumPy would read None as float64.
   if (dtype.is_none()) refuse_type("a dtype is a name or a NumPy type", dtype);
   if (nb::isinstance<nb::str>(dtype)) return parse_dtype(nb::cast<std::string>(dtype));
-  return parse_dtype(nb::str(nb::module_::import_("numpy").attr("dtype")(dtype)).c_str());
+  return parse_dtype(nb::str(imported("numpy", "dtype")(dtype)).c_str());
+}
+
+nb::object dtype_name(DType dtype) {
+  static auto& names = *new std::map<DType, nb::object>;
+  if (const auto found = names.find(dtype); found != names.end()) return found->second;
+  nb::object name = imported("tensorbuf._dtype", "DType")(to_string(dtype));
+  return names.emplace(dtype, std::move(name)).first->second;
 }
 
 std::vector<std::pair<std::string, nb::object>> items_of(nb::handle mapping) {
@@ -37,12 +48,16 @@ std::vector<std::pair<std::string, nb::object>> items_of(nb::handle mapping) {
   return items;
 }
 
-namespace {
-
-template <class T>
-bool are_equal(const T& self, const T& other) {
-  return self == other;
+std::shared_ptr<PyObject> keep(nb::handle object) {
+  // The last user may be another library's thread, or outlive the interpreter.
+  return {object.inc_ref().ptr(), [](PyObject* kept) {
+            if (!nb::is_alive()) return;
+            const nb::gil_scoped_acquire held;
+            Py_DECREF(kept);
+          }};
 }
+
+namespace {
 
 const char* name_of(ErrorCode code) {
   switch (code) {
@@ -97,7 +112,7 @@ void bind_devices(nb::module_& module) {
       .def_prop_ro("uri", &Device::uri)
       .def_prop_ro("backend", &Device::backend)
       .def_prop_ro("description", &Device::description)
-      .def("__eq__", are_equal<Device>, nb::is_operator())
+      .def(nb::self == nb::self)  // NOLINT(misc-redundant-expression)
       .def("__hash__", [](const Device& self) { return nb::hash(nb::cast(self.uri())); })
       .def("__repr__",
            [](const Device& self) { return nb::str("Device({!r})").format(self.uri()); });
@@ -117,25 +132,14 @@ void bind_devices(nb::module_& module) {
              "Lists every device, and says why the unavailable ones are.");
 }
 
-void bind_quantization(nb::module_& module) {
-  nb::class_<Quantization> type(module, "Quantization", "real = (integer - zero_point) * scale");
-  type.def_static("fix_point", &Quantization::fix_point, "position"_a,
-                  "Scale 2**-position, with ties rounded upward.")
-      .def_static("affine", nb::overload_cast<float, std::int32_t>(&Quantization::affine),
-                  "scale"_a, "zero_point"_a = 0, "ONNX's QuantizeLinear.")
-      .def_static("affine",
-                  nb::overload_cast<std::vector<float>, std::vector<std::int32_t>, int>(
-                      &Quantization::affine),
-                  "scale"_a, "zero_point"_a = nb::tuple(), nb::kw_only(), "axis"_a,
-                  "The same with a scale for each index of an axis.")
-      .def_prop_ro("scales", &Quantization::scales)
-      .def_prop_ro("zero_points", &Quantization::zero_points)
-      .def_prop_ro("axis", &Quantization::axis)
-      .def("__eq__", are_equal<Quantization>, nb::is_operator())
-      .def("__repr__", [](const Quantization& self) {
-        return concat("<Quantization ", self.to_string(), ">");
-      });
-  type.attr("__hash__") = nb::none();
+/// The method is written in Python, and imported when first used.
+void bind_run_async(nb::handle runner) {
+  nb::cpp_function_def(
+      [](nb::handle self, nb::handle inputs, nb::handle outputs) {
+        return imported("tensorbuf._futures", "run_async")(self, inputs, outputs);
+      },
+      nb::scope(runner), nb::name("run_async"), nb::is_method(), "inputs"_a,
+      "outputs"_a = nb::none(), "Queues `run`, and returns a future that asyncio can await.");
 }
 
 }  // namespace
@@ -150,8 +154,15 @@ NB_MODULE(tensorbuf, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_error(module);
   bind_devices(module);
   bind_quantization(module);
-  bind_exchange(module, bind_tensor(module));
+  const nb::class_<tbuf::Tensor> tensor = bind_tensor(module);
+  bind_views(tensor);
+  bind_values(tensor);
+  bind_numpy(tensor);
+  bind_exchange(module, tensor);
+  bind_sharing(module, tensor);
   bind_files(module);
   bind_frames(module);
   bind_runner(module);
+  bind_run_async(module.attr("Runner"));
+  bind_pickling();
 }

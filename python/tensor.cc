@@ -12,6 +12,10 @@ Tensor copy_of(const Tensor& tensor, const TensorDesc& desc, const Device& devic
   });
 }
 
+Tensor linear_copy(const Tensor& tensor, const Device& device) {
+  return copy_of(tensor, desc_of(tensor).with_format(Format::linear), device);
+}
+
 std::vector<float> values_of(const PerChannel& given) {
   if (!given) return {};
   const float* one = std::get_if<float>(&*given);
@@ -31,19 +35,22 @@ Tensor wrap_device(std::uint64_t address, Shape shape, nb::handle dtype, nb::han
   const TensorDesc desc = TensorDesc("tensor", std::move(shape), dtype_from(dtype))
                               .with_strides(std::move(strides).value_or(Shape()));
   const Device home = device_from(device);
-  // The last user may be another library's thread, or outlive the interpreter.
-  std::shared_ptr<PyObject> kept(owner.inc_ref().ptr(), [](PyObject* object) {
-    if (!nb::is_alive()) return;
-    const nb::gil_scoped_acquire held;
-    Py_DECREF(object);
-  });
   return Tensor(TensorBuffer::wrap_device(desc, address, home,
-                                          [kept = std::move(kept)]() mutable { kept.reset(); }));
+                                          [kept = keep(owner)]() mutable { kept.reset(); }));
 }
 
 Tensor to_device(const Tensor& self, nb::handle device) {
   const Device target = device_from(device);
   return without_gil([&] { return self.to_device(target); });
+}
+
+void warn_of_truncation(const TensorDesc& result) {
+  if (is_floating_point(result.get_dtype()) || result.get_quantization()) return;
+  const std::string message =
+      concat("mean and stddev give fractions, which ", to_string(result.get_dtype()),
+             " cannot hold; pass dtype=\"float32\", or pass dtype=\"",
+             to_string(result.get_dtype()), "\" to truncate them");
+  if (PyErr_WarnEx(PyExc_UserWarning, message.c_str(), 1) != 0) throw nb::python_error();
 }
 
 Tensor convert(const Tensor& self, nb::handle dtype, const std::optional<std::string>& layout,
@@ -57,13 +64,16 @@ Tensor convert(const Tensor& self, nb::handle dtype, const std::optional<std::st
   desc = desc.with_strides({});
   if (!dtype.is_none()) desc = desc.with_dtype(dtype_from(dtype));
   if (quantization) desc = desc.with_quantization(*quantization);
-  return copy_of(self, desc, device.is_none() ? self.device() : device_from(device),
-                 {values_of(mean), values_of(stddev), reverse_channels});
+  const CopyOptions options{values_of(mean), values_of(stddev), reverse_channels};
+  if (dtype.is_none() && !(options.mean.empty() && options.stddev.empty())) {
+    warn_of_truncation(desc);
+  }
+  return copy_of(self, desc, device.is_none() ? self.device() : device_from(device), options);
 }
 
 void copy_from(const Tensor& self, nb::handle source, const PerChannel& mean,
                const PerChannel& stddev, bool reverse_channels) {
-  const Tensor from = tensor_from(source);
+  const Tensor from = source_from(source).tensor;
   const CopyOptions options{values_of(mean), values_of(stddev), reverse_channels};
   without_gil(
       [&] { TensorBuffer::copy_tensor_buffer(from.buffer().get(), self.buffer().get(), options); });
@@ -78,6 +88,8 @@ nb::class_<Tensor> bind_tensor(nb::module_& module) {
   type.def("__init__", &allocate, "shape"_a, "dtype"_a, "device"_a = nb::none(),
            "Allocates, with any contents.")
       .def_prop_ro("device", &Tensor::device)
+      .def_prop_ro("ndim", &Tensor::ndim)
+      .def_prop_ro("size", &Tensor::numel, "The number of elements.")
       .def_prop_ro("nbytes", &Tensor::bytes)
       .def_prop_ro("strides",
                    [](const Tensor& self) { return as_tuple(desc_of(self).get_strides()); })
@@ -109,9 +121,9 @@ nb::class_<Tensor> bind_tensor(nb::module_& module) {
       .def("copy_from", &copy_from, "source"_a, nb::kw_only(), "mean"_a = nb::none(),
            "stddev"_a = nb::none(), "reverse_channels"_a = false,
            "Converts an array into this tensor's dtype, layout and quantisation, in one pass.")
-      .def("__repr__", [](const Tensor& self) {
-        return concat("<Tensor ", desc_of(self).to_string(), " on ", self.device().uri(), ">");
-      });
+      // Dask weighs results by this.
+      .def("__sizeof__",
+           [](const Tensor& self) { return sizeof self + (self.is_host() ? self.bytes() : 0); });
 
   module.def("wrap_device", &wrap_device, "address"_a, "shape"_a, "dtype"_a, "device"_a,
              nb::kw_only(), "strides"_a = nb::none(), "owner"_a = nb::none(),

@@ -23,8 +23,11 @@ TAGS = ["no_sanitizer"]
     )
     for name in [
         "exchange_test",
+        "numpy_test",
+        "processes_test",
         "runner_test",
         "tensor_test",
+        "views_test",
     ]
 ]
 

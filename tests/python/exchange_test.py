@@ -140,7 +140,7 @@ def test_impossible_requests_are_refused():
     with pytest.raises(BufferError, match=r"to\(\)"):
         from_dlpack(BLOCK).__dlpack__(dl_device=(2, 0))
     with pytest.raises(BufferError, match=r"bfloat16.*convert\(\)"):
-        from_dlpack(BLOCK).convert("bfloat16").numpy()
+        memoryview(from_dlpack(BLOCK).convert("bfloat16"))
 
 
 def test_consumers_of_plain_bytes_get_only_row_major_memory():

@@ -81,8 +81,10 @@ def test_to_copies_only_if_it_must():
     array = PIXELS.copy()
     host = from_dlpack(array)
     assert host.to("cpu").address == array.ctypes.data
+    assert host.to("cpu?pool=64M").address == array.ctypes.data
+    assert host.to("cpu?shareable=1").address != array.ctypes.data
     there = host.to("sim")
-    assert there.to("sim").address == there.address
+    assert there.to("sim").address == there.to("sim?pool=64M").address == there.address
     array[:] = 0
     np.testing.assert_array_equal(there.numpy(), PIXELS)
 
