@@ -98,6 +98,12 @@ nb::object numpy_of(const Tensor& tensor);
 /// The same in a dtype of NumPy's own, which is wider where NumPy lacks the tensor's.
 nb::object plain_numpy_of(const Tensor& tensor);
 
+// ---- Ops from callables (callable_op.cc) ----
+
+/// Reads a pipeline's dict, whose ops may be callables. `parse` reads one that has none.
+Pipeline pipeline_with_callables(nb::handle mapping, Pipeline (*parse)(nb::handle mapping));
+/// If a callable that ran on this thread caused the error, raises its exception and is true.
+bool raise_callables_exception(const Error& error);
 
 // ---- Pickling (pickle.cc) ----
 

@@ -85,6 +85,7 @@ void raise_error(const std::exception_ptr& thrown, void* error_type) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
+    if (raise_callables_exception(error)) return;
     const nb::handle type(static_cast<PyObject*>(error_type));
     // A driver's words or a path may be in any encoding.
     const nb::object message = nb::bytes(error.what()).attr("decode")("utf-8", "backslashreplace");

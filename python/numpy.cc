@@ -54,8 +54,8 @@ nb::object ml_type(DType dtype) try {
 nb::handle numpy_dtype(DType dtype) {
   static auto& known = *new std::map<DType, nb::object>;
   if (const auto found = known.find(dtype); found != known.end()) return found->second;
-  nb::object made = imported("numpy", "dtype")(needs_ml_dtypes(dtype) ? ml_type(dtype)
-                                                                      : nb::cast(to_string(dtype)));
+  nb::object made = imported(
+      "numpy", "dtype")(needs_ml_dtypes(dtype) ? ml_type(dtype) : nb::cast(to_string(dtype)));
   return known.emplace(dtype, std::move(made)).first->second;
 }
 
@@ -87,10 +87,10 @@ nb::object array_over(const Tensor& tensor, nb::handle owner) {
   TensorBuffer& buffer = *tensor.buffer();
   void* const data =
       tensor.empty() ? &no_elements : reinterpret_cast<void*>(buffer.device_address().first);
-  nb::object array = nb::steal(numpy.new_from_descr(
-      numpy.array_type, numpy_dtype(desc.get_dtype()).inc_ref().ptr(),
-      static_cast<int>(shape.size()), shape.data(), strides.data(), data,
-      buffer.is_read_only() ? 0 : NumPyTable::writable_flag, nullptr));
+  nb::object array = nb::steal(
+      numpy.new_from_descr(numpy.array_type, numpy_dtype(desc.get_dtype()).inc_ref().ptr(),
+                           static_cast<int>(shape.size()), shape.data(), strides.data(), data,
+                           buffer.is_read_only() ? 0 : NumPyTable::writable_flag, nullptr));
   if (!array || numpy.set_base(array.ptr(), owner.inc_ref().ptr()) != 0) throw nb::python_error();
   return array;
 }
@@ -136,9 +136,9 @@ Tensor tensor_of_values(nb::handle values, std::optional<DType> wanted) {
   Tensor found = tidy_copy(array);
   if (!wanted || *wanted == found.dtype()) return found;
   Tensor converted = copy_of(found, desc_of(found).with_dtype(*wanted), found.device());
-  const bool suits = is_floating_point(*wanted) ||
-                     nb::cast<bool>(imported("numpy", "array_equal")(plain_numpy_of(converted),
-                                                                     plain_numpy_of(found)));
+  const bool suits =
+      is_floating_point(*wanted) || nb::cast<bool>(imported("numpy", "array_equal")(
+                                        plain_numpy_of(converted), plain_numpy_of(found)));
   return suits ? converted : found;
 }
 

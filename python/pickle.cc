@@ -7,7 +7,8 @@ namespace {
 /// What `__reduce__` returns for a class that has `__setstate__`. It suits every protocol.
 template <class Class>
 nb::tuple reduced(nb::handle state) {
-  return nb::make_tuple(imported("copyreg", "__newobj__"), nb::make_tuple(nb::type<Class>()), state);
+  return nb::make_tuple(imported("copyreg", "__newobj__"), nb::make_tuple(nb::type<Class>()),
+                        state);
 }
 
 template <class Class>

@@ -21,7 +21,8 @@ struct Parameter {
     }
     values.resize(tensor.numel());
     is_number = tensor.ndim() == 0;
-    const auto wide = TensorBuffer::wrap_host({name, tensor.shape(), DType::float64}, values.data());
+    const auto wide =
+        TensorBuffer::wrap_host({name, tensor.shape(), DType::float64}, values.data());
     without_gil([&] { TensorBuffer::copy_tensor_buffer(tensor.buffer().get(), wide.get()); });
   }
 };

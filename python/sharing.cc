@@ -45,8 +45,9 @@ class OwnedHandle {
   }
 
   std::string type() const {
-    return std::string(
-        std::ranges::find(handle_types, handle_.type, [](auto entry) { return entry.first; })->second);
+    return std::string(std::ranges::find(handle_types, handle_.type, [](auto entry) {
+                         return entry.first;
+                       })->second);
   }
   std::uint64_t offset() const { return handle_.offset; }
   const TensorDesc& desc() const { return desc_; }
@@ -88,7 +89,8 @@ void teach_multiprocessing() {
   const nb::handle type = nb::type<OwnedHandle>();
   imported("multiprocessing.reduction", "register")(
       type, nb::cpp_function([type](const OwnedHandle& self) {
-        return nb::make_tuple(imported("copyreg", "__newobj__"), nb::make_tuple(type), self.state());
+        return nb::make_tuple(imported("copyreg", "__newobj__"), nb::make_tuple(type),
+                              self.state());
       }));
   is_taught = true;
 }

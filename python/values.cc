@@ -28,13 +28,14 @@ nb::object index_of(const Tensor& tensor) {
 /// themselves, so that lists and dicts can hold them.
 template <int relation>
 nb::object compare_values(const Tensor& self, nb::handle other) {
-  const bool are_scalars =
-      self.ndim() == 0 && nb::isinstance<Tensor>(other) && nb::cast<const Tensor&>(other).ndim() == 0;
+  const bool are_scalars = self.ndim() == 0 && nb::isinstance<Tensor>(other) &&
+                           nb::cast<const Tensor&>(other).ndim() == 0;
   if (!are_scalars && !PyLong_Check(other.ptr()) && !PyFloat_Check(other.ptr())) {
     return nb::not_implemented();
   }
   const nb::object left = self.ndim() == 0 ? item_of(self) : plain_numpy_of(self);
-  const nb::object right = are_scalars ? item_of(nb::cast<const Tensor&>(other)) : nb::borrow(other);
+  const nb::object right =
+      are_scalars ? item_of(nb::cast<const Tensor&>(other)) : nb::borrow(other);
   PyObject* const result = PyObject_RichCompare(left.ptr(), right.ptr(), relation);
   if (result == nullptr) throw nb::python_error();
   return nb::steal(result);
@@ -68,7 +69,9 @@ void bind_values(nb::class_<Tensor> tensor) {
       .def("__index__", &index_of)
       // Without this, `bytes` would take an integer scalar for a length.
       .def("__bytes__",
-           [](nb::handle self) { return imported("builtins", "memoryview")(self).attr("tobytes")(); })
+           [](nb::handle self) {
+             return imported("builtins", "memoryview")(self).attr("tobytes")();
+           })
       .def("__eq__", &compare_values<Py_EQ>, nb::is_operator())
       .def("__ne__", &compare_values<Py_NE>, nb::is_operator())
       .def("__lt__", &compare_values<Py_LT>, nb::is_operator())

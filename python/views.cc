@@ -61,7 +61,8 @@ class Indexer {
 
  private:
   static bool is_array(nb::handle object) {
-    return !PyLong_Check(object.ptr()) && nb::cast<int>(nb::getattr(object, "ndim", nb::int_(0))) > 0;
+    return !PyLong_Check(object.ptr()) &&
+           nb::cast<int>(nb::getattr(object, "ndim", nb::int_(0))) > 0;
   }
 
   Tensor view_;  // It keeps every axis until the end.
@@ -103,10 +104,11 @@ Tensor broadcast(const Tensor& given, const Shape& shape) {
   Shape sizes = given.shape();
   while (sizes.size() > shape.size() && sizes.front() == 1) sizes.erase(sizes.begin());
   if (sizes.size() < shape.size()) sizes.insert(sizes.begin(), shape.size() - sizes.size(), 1);
-  if (!std::ranges::equal(sizes, shape, [](auto from, auto to) { return from == to || from == 1; })) {
-    throw nb::value_error(
-        nb::str("cannot broadcast shape {} to {}").format(as_tuple(given.shape()), as_tuple(shape))
-            .c_str());
+  if (!std::ranges::equal(sizes, shape,
+                          [](auto from, auto to) { return from == to || from == 1; })) {
+    throw nb::value_error(nb::str("cannot broadcast shape {} to {}")
+                              .format(as_tuple(given.shape()), as_tuple(shape))
+                              .c_str());
   }
   const Tensor aligned =
       (is_linear(given) ? given : linear_copy(given, given.device())).reshape(sizes);
@@ -114,7 +116,8 @@ Tensor broadcast(const Tensor& given, const Shape& shape) {
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (sizes[axis] != shape[axis]) strides[axis] = 0;
   }
-  return viewed_as(aligned, desc_of(aligned).with_layout("").with_shape(shape).with_strides(strides));
+  return viewed_as(aligned,
+                   desc_of(aligned).with_layout("").with_shape(shape).with_strides(strides));
 }
 
 void set_item(const Tensor& self, nb::handle key, nb::handle value) {
@@ -127,7 +130,8 @@ void set_item(const Tensor& self, nb::handle key, nb::handle value) {
     return without_gil([&] { target.fill(real); });
   }
   const Tensor from = broadcast(source_from(value).tensor, target.shape());
-  without_gil([&] { TensorBuffer::copy_tensor_buffer(from.buffer().get(), target.buffer().get()); });
+  without_gil(
+      [&] { TensorBuffer::copy_tensor_buffer(from.buffer().get(), target.buffer().get()); });
 }
 
 /// Takes `f(2, 3)` and `f((2, 3))` alike.

@@ -22,6 +22,7 @@ TAGS = ["no_sanitizer"]
         tags = TAGS,
     )
     for name in [
+        "callable_test",
         "exchange_test",
         "numpy_test",
         "processes_test",

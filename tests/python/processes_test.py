@@ -47,7 +47,11 @@ def test_a_vectorised_tensor_and_its_description_survive():
     x = {"name": "x", "shape": array.shape, "dtype": "int8"}
     runner = Runner({"inputs": [x], "ops": [step]}, "cpu")
     back = pickle.loads(pickle.dumps(runner.run({"x": array})["y"], 5))
-    assert (back.nbytes, back.tolist(), back[0, 5].tolist()) == (32, array.tolist(), [[20, 21], [22, 23]])
+    assert (back.nbytes, back.tolist(), back[0, 5].tolist()) == (
+        32,
+        array.tolist(),
+        [[20, 21], [22, 23]],
+    )
     assert repr(pickle.loads(pickle.dumps(runner.outputs))) == repr(runner.outputs)
 
 
@@ -116,7 +120,9 @@ def add_one_to_each(argument, pipe):
 
 @pytest.mark.parametrize("method", ["spawn", "forkserver"])
 def test_another_process_writes_into_the_same_memory(method):
-    tensor = from_dlpack(BLOCK).with_layout("NCW").with_quantization(SCALES).convert(device=SHAREABLE)
+    tensor = (
+        from_dlpack(BLOCK).with_layout("NCW").with_quantization(SCALES).convert(device=SHAREABLE)
+    )
     context = multiprocessing.get_context(method)
     ours, theirs = context.Pipe()
     child = context.Process(target=add_one_to_each, args=(tensor.export_memory(), theirs))

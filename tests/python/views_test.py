@@ -37,7 +37,9 @@ def test_chains_of_views_read_and_write_what_numpys_do(device):
         for _ in range(3):
             index = random_index(rng, theirs.shape)
             axes = rng.sample(range(theirs.ndim), theirs.ndim)
-            step = rng.choice([operator.itemgetter(index), operator.methodcaller("transpose", axes)])
+            step = rng.choice(
+                [operator.itemgetter(index), operator.methodcaller("transpose", axes)]
+            )
             theirs, ours = step(theirs), step(ours)
         np.testing.assert_array_equal(ours.numpy(), theirs, strict=True)
         np.testing.assert_array_equal(ours.reshape(-1).numpy(), theirs.reshape(-1), strict=True)
@@ -108,7 +110,10 @@ def test_reshape_copies_only_where_it_must(device):
     tensor = from_dlpack(BLOCK).to(device)
     assert tensor.reshape(6, -1).shape == tensor.reshape((6, 20)).shape == (6, 20)
     assert tensor[:, :, ::2].reshape(6, 2, 5, copy=False).address == tensor.address
-    assert tensor.address not in (tensor.T.reshape(-1).address, tensor.reshape(-1, copy=True).address)
+    assert tensor.address not in (
+        tensor.T.reshape(-1).address,
+        tensor.reshape(-1, copy=True).address,
+    )
     with refused("invalid_argument", "without a copy"):
         tensor.T.reshape(-1, copy=False)
     with refused("invalid_argument", "120 elements, not 7"):

@@ -85,7 +85,8 @@ class TBUF_API Tensor {
   [[nodiscard]] Tensor reshape(const std::vector<std::int64_t>& shape) const;
   [[nodiscard]] Tensor transpose(const std::vector<int>& axes = {}) const;
 
-  /// These two share the memory if it is already there, and otherwise copy.
+  /// These two share the memory if it is already there, and otherwise copy. Devices that differ
+  /// only in `pool` are one place, and the result then keeps the device that it had.
   [[nodiscard]] Tensor to_device(const Device& device = Device::open(),
                                  const std::optional<Stream>& stream = {}) const;
   [[nodiscard]] Tensor to_host(const std::optional<Stream>& stream = {}) const;
