@@ -28,6 +28,7 @@ tbuf_library(
     srcs = [
         "buffer_manager_test.cc",
         "files_test.cc",
+        "function_op_test.cc",
         "value_types_test.cc",
     ],
     copts = UNOPTIMISED,

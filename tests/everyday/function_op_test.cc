@@ -1,31 +1,28 @@
 // Ops made from lambdas.
-#include <gtest/gtest.h>
-#include <tbuf/tbuf.h>
-
 #include <algorithm>
 #include <numeric>
 
-#include "tests/support/refusal.h"
-#include "tests/support/values.h"
+#include "tests/everyday/suite.h"
 
-namespace tbuf {
+namespace tbuf::everyday {
 namespace {
 
-class FunctionOps : public testing::TestWithParam<const char*> {
+class FunctionOps : public OnEachDevice {
  protected:
   using Reals = std::vector<float>;
   using Descs = std::vector<TensorDesc>;
+
+  FunctionOps() { store(*input, Reals{1, -2, 3, -4}); }
 
   std::unique_ptr<Runner> runner_of(const Op& op) const {
     return Runner::create({{x.with_shape({-1, 2})}, {{op, {"x"}}}}, device);
   }
 
-  const Device device = Device::open(GetParam());
   const TensorDesc x{"x", {2, 2}, DType::float32};
-  const std::unique_ptr<TensorBuffer> input = holding(x, Reals{1, -2, 3, -4}, device);
+  const std::unique_ptr<TensorBuffer> input = TensorBuffer::create(x, device);
 };
 
-INSTANTIATE_TEST_SUITE_P(OnEachDevice, FunctionOps, testing::Values("cpu", "sim"));
+INSTANTIATE_TEST_SUITE_P(On, FunctionOps, testing::ValuesIn(device_uris()), device_label);
 
 TEST_P(FunctionOps, TakeSpansOfAllItemsHoweverTheyLie) {
   const auto runner =
@@ -38,9 +35,9 @@ TEST_P(FunctionOps, TakeSpansOfAllItemsHoweverTheyLie) {
   const auto apart = TensorBuffer::from_items(std::array{rows[0].get(), rows[1].get()});
   const auto output = TensorBuffer::create(x, device);
   runner->wait(runner->execute_async({apart.get()}, {output.get()}).first);
-  EXPECT_EQ(values_of<float>(*output), (Reals{6, -8, 2, -4}));
+  EXPECT_EQ(contents<float>(*output), (Reals{6, -8, 2, -4}));
   runner->clone()->run({input->transpose().get()}, {output.get()});
-  EXPECT_EQ(values_of<float>(*output), (Reals{2, 6, -4, -8}));
+  EXPECT_EQ(contents<float>(*output), (Reals{2, 6, -4, -8}));
   EXPECT_EQ(runner->evaluate({input->slice(0, 0, 0).get()})[0]->get_tensor()->get_element_num(), 0);
 }
 
@@ -52,8 +49,8 @@ TEST_P(FunctionOps, TakeTheirOutputsDtypesFromTheSpans) {
         std::ranges::transform(from, size.begin(), [](float value) { return std::abs(value); });
       });
   const auto outputs = runner_of(split)->evaluate({input.get()});
-  EXPECT_EQ(values_of<std::uint8_t>(*outputs[0]), (std::vector<std::uint8_t>{0, 1, 0, 1}));
-  EXPECT_EQ(values_of<std::int16_t>(*outputs[1]), (std::vector<std::int16_t>{1, 2, 3, 4}));
+  EXPECT_EQ(contents<std::uint8_t>(*outputs[0]), (std::vector<std::uint8_t>{0, 1, 0, 1}));
+  EXPECT_EQ(contents<std::int16_t>(*outputs[1]), (std::vector<std::int16_t>{1, 2, 3, 4}));
 }
 
 TEST_P(FunctionOps, MayDescribeTheirOutputs) {
@@ -63,7 +60,7 @@ TEST_P(FunctionOps, MayDescribeTheirOutputs) {
         to[0] = std::accumulate(from.begin(), from.end(), 0.0);
       },
       [](const Descs&) { return Descs{{"total", {}, DType::float64}}; });
-  EXPECT_EQ(values_of<double>(*runner_of(sum)->evaluate({input.get()})[0]), std::vector{-2.0});
+  EXPECT_EQ(contents<double>(*runner_of(sum)->evaluate({input.get()})[0]), std::vector{-2.0});
 
   const Op positives = function_op(
       "positives",
@@ -74,7 +71,7 @@ TEST_P(FunctionOps, MayDescribeTheirOutputs) {
         std::ranges::copy_if(from, call.allocate_output(0, shape).item<float>(0), is_positive);
       },
       [](const Descs&) { return Descs{{"found", {-1}, DType::float32}}; });
-  EXPECT_EQ(values_of<float>(*runner_of(positives)->evaluate({input.get()})[0]), (Reals{1, 3}));
+  EXPECT_EQ(contents<float>(*runner_of(positives)->evaluate({input.get()})[0]), (Reals{1, 3}));
 }
 
 TEST_P(FunctionOps, RefuseTensorsThatTheSpansCannotTake) {
@@ -118,7 +115,7 @@ TEST_P(FunctionOps, PassOnWhatTheyThrowAndGoOn) {
   EXPECT_REFUSED(queue(), invalid_argument, "op 'find'", "not a std::exception");
   body = [] {};
   queue();
-  EXPECT_EQ(values_of<float>(*output), Reals(4, 7));
+  EXPECT_EQ(contents<float>(*output), Reals(4, 7));
 }
 
 TEST_P(FunctionOps, KeepTheirCapturesForAsLongAsARunnerDoes) {
@@ -136,4 +133,4 @@ TEST_P(FunctionOps, AreNotMistakenForOthersInASavedPipeline) {
 }
 
 }  // namespace
-}  // namespace tbuf
+}  // namespace tbuf::everyday
