@@ -151,7 +151,8 @@ void load_onnxruntime_wheel() {
   if (origin.is_none()) return;
   std::error_code absent;
   const auto folder = nb::cast<std::filesystem::path>(origin).parent_path() / "capi";
-  for (const std::filesystem::path file : std::filesystem::directory_iterator(folder, absent)) {
+  for (const auto& entry : std::filesystem::directory_iterator(folder, absent)) {
+    const std::filesystem::path& file = entry.path();
     if (is_loaded || !file.filename().string().starts_with("libonnxruntime.so")) continue;
     is_loaded = ::dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL) != nullptr;
   }
