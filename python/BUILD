@@ -15,7 +15,11 @@ file_tree(
         "//:libtbuf.so.1": "tensorbuf/lib",
         "//tools/package:plugins": "tensorbuf/lib/tbuf",
     },
-    visibility = ["//tests:__subpackages__"],
+    visibility = [
+        "//benchmarks:__subpackages__",
+        "//examples:__subpackages__",
+        "//tests:__subpackages__",
+    ],
 )
 
 # The extension module is the package itself.

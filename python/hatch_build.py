@@ -33,7 +33,7 @@ def build_package(root: Path, scratch: Path) -> Path:
     if shutil.which("bazel") is None:
         raise SystemExit(
             "Building tensorbuf takes Bazel. On Debian: apt-get install bazel-bootstrap g++ "
-            "libboost-dev libhwy-dev nlohmann-json3-dev python3-dev"
+            "libboost-dev libhwy-dev libprotozero-dev libzip-dev nlohmann-json3-dev python3-dev"
         )
     # A checkout that is being worked in keeps its build. pip's clone must leave nothing behind.
     keep = (root / "bazel-out").exists()

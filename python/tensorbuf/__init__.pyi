@@ -191,6 +191,19 @@ class MemoryHandle:
     def fileno(self) -> int: ...
     def close(self) -> None: ...
 
+class TensorFile:
+    def __init__(
+        self, path: _Path, *, dtype: DTypeLike | None = None, shape: Sequence[int] | None = None
+    ) -> None: ...
+    @property
+    def names(self) -> list[str]: ...
+    @property
+    def metadata(self) -> dict[str, str]: ...
+    def describe(self, name: str) -> TensorDesc: ...
+    def load(
+        self, name: str, device: Device | str | None = None, *, rows: slice | None = None
+    ) -> Tensor: ...
+
 class Frame:
     def __init__(
         self, format: str, planes: Sequence[_Array] | _Array, color: str = "bt601"
@@ -228,16 +241,29 @@ class _Statistics(TypedDict):
 
 class Runner:
     def __init__(
-        self, pipeline: _Path | Mapping[str, Any], device: Device | str | None = None
+        self,
+        pipeline: _Path | bytes | Mapping[str, Any],
+        device: Device | str | None = None,
+        *,
+        outputs: Sequence[str] | None = None,
+        in_place: Mapping[str, str] | None = None,
+        **settings: Any,
     ) -> None: ...
     @property
     def device(self) -> Device: ...
     @property
     def inputs(self) -> dict[str, TensorDesc]: ...
     @property
+    def optional_inputs(self) -> dict[str, TensorDesc]: ...
+    @property
     def outputs(self) -> dict[str, TensorDesc]: ...
+    @property
+    def providers(self) -> list[str]: ...
+    def clone(self) -> Runner: ...
     def run(
-        self, inputs: Mapping[str, _Array], outputs: Mapping[str, _Array] | None = None
+        self,
+        inputs: Mapping[str, _Values],
+        outputs: Mapping[str, _Array] | Sequence[str] | None = None,
     ) -> dict[str, Tensor]: ...
     def run_async(
         self,
@@ -280,4 +306,10 @@ def load(
     dtype: DTypeLike | None = None,
     shape: Sequence[int] | None = None,
 ) -> Tensor: ...
-def save(path: _Path, tensors: _Array | Mapping[str, _Array]) -> None: ...
+def save(
+    path: _Path,
+    tensors: _Values | Mapping[str, _Values],
+    *,
+    metadata: Mapping[str, str] | None = None,
+    compress: bool = False,
+) -> None: ...

@@ -52,3 +52,15 @@ def test_a_runner_reads_and_writes_pytorchs_tensors():
 def test_pytorchs_own_refusal_comes_through():
     with pytest.raises(BufferError, match="detach"):
         tensorbuf.from_dlpack(torch.ones(1, requires_grad=True))
+
+
+def test_asarray_misreads_a_host_tensor_as_the_manual_warns():
+    ours = tensorbuf.from_dlpack(torch.arange(3))
+    assert (torch.asarray(ours).dtype, len(torch.asarray(ours))) == (torch.float32, 6)
+    assert torch.from_dlpack(ours).tolist() == [0, 1, 2]
+
+
+def test_a_callable_may_compute_with_pytorch():
+    step = {"op": lambda x: torch.from_numpy(x).cumsum(0), "inputs": ["x"], "outputs": ["y"]}
+    pipeline = {"inputs": [{"name": "x", "shape": [3], "dtype": "int64"}], "ops": [step]}
+    assert tensorbuf.Runner(pipeline, "sim").run({"x": torch.arange(3)})["y"].tolist() == [0, 1, 3]
