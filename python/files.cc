@@ -1,4 +1,6 @@
 // Reading and writing tensor files.
+#include <nanobind/stl/map.h>
+
 #include "python/binding.h"
 
 namespace tbuf::python {
@@ -6,18 +8,44 @@ namespace {
 
 namespace fs = std::filesystem;
 
+LoadOptions load_options(nb::handle dtype, std::optional<Shape> shape) {
+  return {.dtype = dtype.is_none() ? std::nullopt : std::optional(dtype_from(dtype)),
+          .shape = std::move(shape),
+          .kind = MemoryKind::device};
+}
+
 Tensor load_tensor(const fs::path& path, nb::handle device, std::optional<std::string> name,
                    nb::handle dtype, std::optional<Shape> shape) {
   const Device target = device_from(device);
-  const LoadOptions options{
-      .tensor = std::move(name),
-      .dtype = dtype.is_none() ? std::nullopt : std::optional(dtype_from(dtype)),
-      .shape = std::move(shape),
-      .kind = MemoryKind::device};
+  LoadOptions options = load_options(dtype, std::move(shape));
+  options.tensor = std::move(name);
   return without_gil([&] { return Tensor(load(path, target, options)); });
 }
 
-void save_tensors(const fs::path& path, nb::handle given) {
+Tensor load_rows(const TensorFile& file, const std::string& name, nb::handle device,
+                 const std::optional<nb::slice>& rows) {
+  const Device target = device_from(device);
+  TensorDesc desc = file.describe(name);
+  std::size_t first = 0;
+  if (rows) {
+    Shape shape = desc.get_shape();
+    if (shape.empty()) fail(ErrorCode::invalid_argument, desc.to_string(), " has no rows");
+    const auto [start, stop, step, count] = rows->compute(shape.front());
+    if (step != 1) fail(ErrorCode::invalid_argument, "the step of `rows` must be 1, not ", step);
+    if (count > 0) first = desc.get_element_num() / shape.front() * start;
+    shape.front() = static_cast<std::int64_t>(count);
+    desc = desc.with_shape(shape);
+  }
+  return without_gil([&] {
+    auto buffer = TensorBuffer::create(desc, target, MemoryKind::device);
+    file.read(name, *buffer, first);
+    return Tensor(std::move(buffer));
+  });
+}
+
+void save_tensors(const fs::path& path, nb::handle given,
+                  const std::optional<std::map<std::string, std::string>>& metadata,
+                  bool compress) {
   std::vector<Tensor> tensors;
   if (is_mapping(given)) {
     for (const auto& [name, array] : items_of(given)) {
@@ -27,11 +55,13 @@ void save_tensors(const fs::path& path, nb::handle given) {
   } else {
     tensors.push_back(tensor_from(given));
   }
-  if (tensors.empty()) fail(ErrorCode::invalid_argument, "there are no tensors to save");
-  std::vector<std::pair<fs::path, TensorBuffer*>> files;
-  files.reserve(tensors.size());
-  for (const Tensor& tensor : tensors) files.emplace_back(path, tensor.buffer().get());
-  without_gil([&] { save(files); });
+  without_gil([&] {
+    TensorFileWriter writer(path);
+    if (metadata) writer.set_metadata(*metadata);
+    writer.set_compressed(compress);
+    for (const Tensor& tensor : tensors) writer.add(*tensor.buffer());
+    writer.commit();
+  });
 }
 
 }  // namespace
@@ -39,9 +69,24 @@ void save_tensors(const fs::path& path, nb::handle given) {
 void bind_files(nb::module_& module) {
   module.def("load", &load_tensor, "path"_a, "device"_a = nb::none(), nb::kw_only(),
              "name"_a = nb::none(), "dtype"_a = nb::none(), "shape"_a = nb::none(),
-             "Reads one tensor into a device's memory. The extension picks the format.");
-  module.def("save", &save_tensors, "path"_a, "tensors"_a,
-             "Writes one array, or a mapping of them as .safetensors: whole, or not at all.");
+             "Reads one tensor into a device's memory.");
+  module.def("save", &save_tensors, "path"_a, "tensors"_a, nb::kw_only(), "metadata"_a = nb::none(),
+             "compress"_a = false,
+             "Writes one array, or a mapping of them as .safetensors or .npz: whole, or not at all.");
+
+  nb::class_<TensorFile>(module, "TensorFile", "An open file, whose tensors are loaded on demand.")
+      .def(
+          "__init__",
+          [](TensorFile* self, const fs::path& path, nb::handle dtype, std::optional<Shape> shape) {
+            const LoadOptions options = load_options(dtype, std::move(shape));
+            without_gil([&] { new (self) TensorFile(path, options); });
+          },
+          "path"_a, nb::kw_only(), "dtype"_a = nb::none(), "shape"_a = nb::none())
+      .def_prop_ro("names", &TensorFile::names)
+      .def_prop_ro("metadata", &TensorFile::metadata)
+      .def("describe", &TensorFile::describe, "name"_a)
+      .def("load", &load_rows, "name"_a, "device"_a = nb::none(), nb::kw_only(),
+           "rows"_a = nb::none(), "Reads a tensor, or only a slice of its first axis.");
 }
 
 }  // namespace tbuf::python

@@ -41,6 +41,7 @@ Architecture: $(dpkg --print-architecture)
 Maintainer: ${DEBEMAIL:-tensorbuf}
 Installed-Size: $(du --summarize -k "$root/usr" | cut -f1)
 $needs
+Recommends: libzip4 | libzip5
 Section: libs
 Priority: optional
 Description: one tensor buffer over CPU, CUDA, Vulkan, XRT and physical memory

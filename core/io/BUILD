@@ -5,6 +5,7 @@ load("//tools/bazel:defs.bzl", "tbuf_library")
 FILES = [
     "atomic_file",
     "file",
+    "permissions",
 ]
 
 # The command reads and replaces pictures as the library does tensors.
@@ -12,7 +13,7 @@ tbuf_library(
     name = "files",
     srcs = [name + ".cc" for name in FILES],
     hdrs = [name + ".h" for name in FILES],
-    visibility = ["//tools/tbuf/picture:__pkg__"],
+    visibility = ["//tools/tbuf:__subpackages__"],
     deps = ["//core/base:text"],
 )
 
@@ -23,6 +24,7 @@ core_layer(
         ".cc",
         ".h",
     ]] + ["dlpack_missing.cc" if DLPACK_FOUND else "dlpack.cc"],
+    linkopts = ["-ldl"],
     deps = [
         ":files",
         "@tbuf_dlpack//:dlpack",

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstddef>
 #include <filesystem>
 #include <span>
@@ -15,22 +17,39 @@ std::filesystem::path resolve_target(const std::filesystem::path& path);
 /// a symbolic link is followed. A pipe or a device cannot be replaced, and is written directly.
 class AtomicFile {
  public:
+  /// Throws what opening the file would, and changes nothing.
+  static void require_writable(const std::filesystem::path& path);
+
   explicit AtomicFile(const std::filesystem::path& path);
-  ~AtomicFile();
+
+  const std::filesystem::path& path() const { return path_; }
 
   void write(std::span<const std::byte> bytes);
-  /// Gets the bytes onto the disk, so that `commit` has little left that can fail.
-  void flush();
+  /// As `lseek` does.
+  std::int64_t seek(std::int64_t offset, int whence);
+  /// Ends the writing and gets the bytes onto the disk, so that `commit` has little left that can
+  /// fail. Any number of files may wait between the two.
+  void finish();
   void commit();
 
  private:
-  void create_draft();
+  /// The new contents until they replace the old, which are removed if they never do.
+  struct Draft {
+    ~Draft();
+
+    Descriptor descriptor;
+    std::filesystem::path name;  ///< Empty while they have none.
+    bool waits_unnamed = false;
+  };
+
+  void create_draft(mode_t mode);
+  void name_draft();
 
   std::filesystem::path path_;
   std::filesystem::path target_;
-  std::filesystem::path draft_;  ///< Empty while the new contents have no name.
-  Descriptor descriptor_;
+  Draft draft_;
   bool direct_ = false;
+  bool finished_ = false;
 };
 
 }  // namespace tbuf

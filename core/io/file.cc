@@ -4,8 +4,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <bit>
 #include <cerrno>
+#include <cstring>
 #include <system_error>
 
 namespace tbuf {
@@ -22,6 +25,31 @@ void Descriptor::reset(int number) {
   number_ = number;
 }
 
+void ByteSource::require_range(std::uint64_t offset, std::uint64_t count,
+                               std::string_view what) const {
+  if (offset > size() || count > size() - offset) {
+    refuse("is truncated: it has ", size(), " bytes, but its ", what, " takes ", count,
+           " bytes from byte ", offset);
+  }
+}
+
+void ByteSource::read(std::uint64_t offset, std::span<std::byte> to, std::string_view what) const {
+  require_range(offset, to.size(), what);
+  if (!to.empty()) read_within(offset, to);
+}
+
+std::string ByteSource::read_text(std::uint64_t offset, std::uint64_t count,
+                                  std::string_view what) const {
+  require_range(offset, count, what);
+  std::string text(count, '\0');
+  read(offset, std::as_writable_bytes(std::span(text)), what);
+  return text;
+}
+
+bool ByteSource::starts_with(std::string_view bytes) const {
+  return size() >= bytes.size() && read_text(0, bytes.size(), "header") == bytes;
+}
+
 InputFile::InputFile(std::filesystem::path path)
     // Opening a pipe would otherwise wait for its writer.
     : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
@@ -33,16 +61,7 @@ InputFile::InputFile(std::filesystem::path path)
   size_ = status.st_size;
 }
 
-void InputFile::require_range(std::uint64_t offset, std::uint64_t size,
-                              std::string_view what) const {
-  if (offset > size_ || size > size_ - offset) {
-    refuse("is truncated: it has ", size_, " bytes, but its ", what, " takes ", size,
-           " bytes from byte ", offset);
-  }
-}
-
-void InputFile::read(std::uint64_t offset, std::span<std::byte> to, std::string_view what) const {
-  require_range(offset, to.size(), what);
+void InputFile::read_within(std::uint64_t offset, std::span<std::byte> to) const {
   while (!to.empty()) {
     const ssize_t count =
         TEMP_FAILURE_RETRY(pread(descriptor_.get(), to.data(), to.size(), offset));
@@ -53,12 +72,20 @@ void InputFile::read(std::uint64_t offset, std::span<std::byte> to, std::string_
   }
 }
 
-std::string InputFile::read_text(std::uint64_t offset, std::uint64_t size,
-                                 std::string_view what) const {
-  require_range(offset, size, what);
-  std::string text(size, '\0');
-  read(offset, std::as_writable_bytes(std::span(text)), what);
-  return text;
+void BytesInMemory::read_within(std::uint64_t offset, std::span<std::byte> to) const {
+  std::memcpy(to.data(), bytes_.data() + offset, to.size());
+}
+
+void ReadWindow::read(std::uint64_t offset, std::span<std::byte> to) {
+  constexpr std::uint64_t window_size = 4096;
+  if (to.size() > window_size / 4) return source_.read(offset, to, "data");
+  if (offset < start_ || offset + to.size() > start_ + held_.size()) {
+    source_.require_range(offset, to.size(), "data");
+    start_ = offset;
+    held_.resize(std::min(window_size, source_.size() - offset));
+    source_.read(offset, held_, "data");
+  }
+  std::ranges::copy(std::span(held_).subspan(offset - start_, to.size()), to.begin());
 }
 
 std::string read_text_file(const std::filesystem::path& path, std::size_t max_size) {

@@ -2,13 +2,15 @@
 
 #include <algorithm>
 
+#include "core/base/json.h"
+
 namespace tbuf {
 namespace {
 
-TensorDesc make_desc(const InputFile& file, const std::string& name,
+TensorDesc make_desc(const ByteSource& file, const std::string& name,
                      const std::vector<std::int64_t>& shape, DType dtype) {
   if (shape.size() > max_rank) {
-    fail(ErrorCode::unsupported, quote(file.path().string()), ": tensor ", quote(name),
+    fail(ErrorCode::unsupported, file.label(), ": tensor ", quote(name),
          " has rank ", shape.size(), ", and the limit is ", max_rank);
   }
   try {
@@ -20,9 +22,11 @@ TensorDesc make_desc(const InputFile& file, const std::string& name,
 
 }  // namespace
 
-TensorDesc describe(const InputFile& file, const StoredTensor& stored) {
+TensorDesc describe(const StoredTensor& stored) {
+  if (stored.failure) throw Error(*stored.failure);
+  const ByteSource& file = *stored.bytes;
   if (!stored.dtype) {
-    fail(ErrorCode::unsupported, quote(file.path().string()), ": tensor ", quote(stored.name),
+    fail(ErrorCode::unsupported, file.label(), ": tensor ", quote(stored.name),
          " has the dtype ", quote(stored.foreign_dtype), ", which this library lacks");
   }
   TensorDesc desc = make_desc(file, stored.name, stored.shape, *stored.dtype);
@@ -40,7 +44,7 @@ TensorDesc describe(const InputFile& file, const StoredTensor& stored) {
 
 StoredTensor infer_raw_header(const InputFile& file, const LoadOptions& options) {
   if (!options.dtype || !options.shape) {
-    fail(ErrorCode::invalid_argument, "to read ", quote(file.path().string()),
+    fail(ErrorCode::invalid_argument, "to read ", file.label(),
          " as raw binary, give both its dtype and its shape");
   }
   StoredTensor stored{.shape = *options.shape, .dtype = options.dtype, .size = file.size()};
@@ -51,7 +55,7 @@ StoredTensor infer_raw_header(const InputFile& file, const LoadOptions& options)
   *unknown = 1;
   const TensorDesc slice(file.path().string(), stored.shape, *options.dtype);
   if (slice.is_dynamic() || slice.get_element_num() == 0) {
-    fail(ErrorCode::invalid_argument, "cannot infer the shape of ", quote(file.path().string()),
+    fail(ErrorCode::invalid_argument, "cannot infer the shape of ", file.label(),
          " from ", given, ": only one size may be -1, and no other may be 0");
   }
   const std::uint64_t slice_bits = slice.get_element_num() * bit_width(*options.dtype);
@@ -62,6 +66,15 @@ StoredTensor infer_raw_header(const InputFile& file, const LoadOptions& options)
   }
   *unknown = static_cast<std::int64_t>(count);
   return stored;
+}
+
+bool is_utf8(const std::string& text) {
+  try {
+    std::ignore = Json(text).dump();
+    return true;
+  } catch (const Json::type_error&) {
+    return false;
+  }
 }
 
 void refuse_dtype(std::string_view format, const TensorDesc& desc) {

@@ -36,7 +36,7 @@ constexpr auto type_codes = std::to_array<TypeCode>({
 /// Reads the few Python literals that a header holds.
 class Literals {
  public:
-  Literals(const InputFile& file, std::string_view text) : file_(file), rest_(text) {}
+  Literals(const ByteSource& file, std::string_view text) : file_(file), rest_(text) {}
 
   bool take(std::string_view token) {
     skip_spaces();
@@ -99,13 +99,13 @@ class Literals {
                  quote(trim(rest_.substr(0, 24))));
   }
 
-  const InputFile& file_;
+  const ByteSource& file_;
   std::string_view rest_;
 };
 
 /// NumPy has no codes for the types of ml_dtypes. It writes bfloat16 as '<V2', float8_e5m2 as
 /// '<f1', and all the others alike as '<V1'.
-void set_dtype(StoredTensor& stored, const InputFile& file, const std::string& descr,
+void set_dtype(StoredTensor& stored, const ByteSource& file, const std::string& descr,
                std::optional<DType> opaque_dtype) {
   std::string_view code = descr;
   stored.foreign_dtype = descr;
@@ -121,7 +121,7 @@ void set_dtype(StoredTensor& stored, const InputFile& file, const std::string& d
   } else if (code == "V1" || code == "V2") {
     const int bytes = code.back() - '0';
     if (!opaque_dtype || (bit_width(*opaque_dtype) + 7) / 8 != bytes) {
-      fail(ErrorCode::invalid_argument, quote(file.path().string()), " holds opaque ", bytes,
+      fail(ErrorCode::invalid_argument, file.label(), " holds opaque ", bytes,
            "-byte elements (", quote(descr), "); give their dtype, such as ",
            bytes == 1 ? "float8_e4m3fn or int4" : "bfloat16");
     }
@@ -131,11 +131,9 @@ void set_dtype(StoredTensor& stored, const InputFile& file, const std::string& d
 }
 
 /// Returns the dictionary's text, and sets where the data begins.
-std::string read_dictionary(const InputFile& file, std::uint64_t& data_offset) {
-  const std::string start = file.read_text(0, std::min(magic.size(), file.size()), "header");
-  if (!magic.starts_with(start)) {
-    file.refuse("is not a .npy file: it does not begin with \\x93NUMPY",
-                start.starts_with("PK") ? "; it is a zip, as an .npz is, so unzip it first" : "");
+std::string read_dictionary(const ByteSource& file, std::uint64_t& data_offset) {
+  if (!file.starts_with(magic.substr(0, file.size()))) {
+    file.refuse("is not a .npy file: it does not begin with \\x93NUMPY");
   }
   const int major = file.read_integer<std::uint8_t>(6, "header");
   const int minor = file.read_integer<std::uint8_t>(7, "header");
@@ -154,7 +152,9 @@ std::string read_dictionary(const InputFile& file, std::uint64_t& data_offset) {
 
 }  // namespace
 
-StoredTensor read_npy_header(const InputFile& file, std::optional<DType> opaque_dtype) {
+bool has_npy_signature(const ByteSource& file) { return file.starts_with(magic); }
+
+StoredTensor read_npy_header(const ByteSource& file, std::optional<DType> opaque_dtype) {
   StoredTensor stored;
   const std::string dictionary = read_dictionary(file, stored.offset);
   stored.size = file.size() - stored.offset;
@@ -172,7 +172,7 @@ StoredTensor read_npy_header(const InputFile& file, std::optional<DType> opaque_
     } else if (key == "fortran_order") {
       stored.column_major = literals.truth();
     } else if (literals.take("[")) {
-      fail(ErrorCode::unsupported, quote(file.path().string()),
+      fail(ErrorCode::unsupported, file.label(),
            " holds a structured array; save each of its fields as an array of its own");
     } else {
       set_dtype(stored, file, literals.text(), opaque_dtype);
@@ -183,9 +183,9 @@ StoredTensor read_npy_header(const InputFile& file, std::optional<DType> opaque_
   return stored;
 }
 
-std::string make_npy_header(const TensorDesc& desc) {
+std::string make_npy_header(const TensorDesc& desc, std::string_view format) {
   const auto* type = std::ranges::find(type_codes, desc.get_dtype(), &TypeCode::dtype);
-  if (type == type_codes.end()) refuse_dtype(".npy", desc);
+  if (type == type_codes.end()) refuse_dtype(format, desc);
   std::string dictionary =
       concat("{'descr': '", bit_width(type->dtype) == 8 ? "|" : "<", type->code,
              "', 'fortran_order': False, 'shape': (", join(desc.get_shape()),

@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::int32_t nv_magic = 0x33ff1101;
 constexpr std::int32_t max_stored_rank = 16;
+constexpr std::int32_t max_dtype_code = 255;
 
 /// A dtype's code is its place here, counted from 1.
 constexpr std::array dtypes{DType::int32,  DType::float16, DType::float32, DType::int64,
@@ -18,7 +19,16 @@ constexpr std::array dtypes{DType::int32,  DType::float16, DType::float32, DType
 
 }  // namespace
 
-StoredTensor read_nv_tensor_header(const InputFile& file) {
+bool has_nv_tensor_signature(const ByteSource& file) {
+  // The magic number alone is also a float32 that raw data may well begin with.
+  using Start = std::array<std::int32_t, 3>;
+  if (file.size() < sizeof(Start)) return false;
+  const auto [number, rank, code] = file.read_integer<Start>(0, "header");
+  return number == nv_magic && rank >= 0 && rank <= max_stored_rank && code >= 1 &&
+         code <= max_dtype_code;
+}
+
+StoredTensor read_nv_tensor_header(const ByteSource& file) {
   StoredTensor stored;
   const auto next_word = [&] {
     const std::uint64_t offset = std::exchange(stored.offset, stored.offset + sizeof nv_magic);

@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <functional>
 #include <numeric>
+#include <utility>
+
+#include "core/io/chunks.h"
 
 namespace tbuf {
 namespace {
 
 using Sizes = std::vector<std::int64_t>;
-
-constexpr std::size_t chunk_size = 4 << 20;
 
 std::int64_t product(const Sizes& sizes) {
   return std::accumulate(sizes.begin(), sizes.end(), std::int64_t{1}, std::multiplies());
@@ -51,6 +52,20 @@ void for_each_run(const Sizes& shape, const Tile& box, const Visit& visit) {
   } while (advance(index, outer, ones, box.extent));
 }
 
+/// The largest box that begins at element `first` of a row-major array, is one run in it, and has
+/// at most `count` elements.
+Tile box_at(const Sizes& shape, std::int64_t first, std::int64_t count) {
+  Tile box{Sizes(shape.size()), Sizes(shape.size(), 1)};
+  bool takes_whole_rows = true;
+  for (std::size_t axis = shape.size(); axis-- > 0; first /= shape[axis]) {
+    box.start[axis] = first % shape[axis];
+    if (!takes_whole_rows) continue;
+    box.extent[axis] = std::min(shape[axis] - box.start[axis], count / product(box.extent));
+    takes_whole_rows = box.extent[axis] == shape[axis];
+  }
+  return box;
+}
+
 /// A box of at most `capacity` elements that is long at both ends, so that it has long runs both
 /// in a column-major file and in a row-major buffer.
 Sizes choose_tile(const Sizes& shape, std::int64_t capacity) {
@@ -77,46 +92,63 @@ void swap_bytes(std::span<std::byte> bytes) {
 /// Works in units: whole elements, or bytes of packed ones.
 class PayloadReader {
  public:
-  PayloadReader(const InputFile& file, const StoredTensor& stored, TensorBuffer& to)
-      : file_(file),
+  PayloadReader(const ByteSource& bytes, const StoredTensor& stored, TensorBuffer& to)
+      : bytes_(bytes),
         stored_(stored),
         to_(to),
         unit_(std::max(bit_width(*stored.dtype) / 8, 1)),
-        chunk_(std::min(stored.size, chunk_size)) {
+        size_(stored.unpacked ? to.get_tensor()->get_element_num()
+                              : to.get_tensor()->get_data_size()),
+        chunk_(std::min(size_, chunk_size)) {
     if (stored.unpacked) to.fill_bytes(0);
   }
 
-  void read_row_major() {
-    for (std::uint64_t done = 0; done < stored_.size; done += chunk_.size()) {
-      const auto part = std::span(chunk_).first(std::min(chunk_.size(), stored_.size - done));
-      fetch(done / unit_, part);
+  void read_row_major(std::uint64_t first_element) {
+    const bool is_packed = bit_width(*stored_.dtype) == 4 && !stored_.unpacked;
+    const std::uint64_t first = is_packed ? first_element / 2 : first_element;
+    for (std::size_t done = 0; done < size_; done += chunk_.size()) {
+      const auto part = std::span(chunk_).first(std::min(chunk_.size(), size_ - done));
+      bytes_.read(stored_.offset + first * unit_ + done, part, "data");
+      make_little_endian(part);
       store(done / unit_, part);
     }
   }
 
-  void read_column_major() {
-    const Sizes& shape = stored_.shape;
-    const Sizes tile = choose_tile(shape, static_cast<std::int64_t>(chunk_.size() / unit_));
-    std::vector<std::byte> transposed(chunk_.size());
-    Tile box{Sizes(shape.size()), tile};
-    do {
-      for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-        box.extent[axis] = std::min(tile[axis], shape[axis] - box.start[axis]);
-      }
-      for_each_run(reversed(shape), {reversed(box.start), reversed(box.extent)},
-                   [&](std::size_t first, std::size_t done, std::size_t count) {
-                     fetch(first, std::span(chunk_).subspan(done * unit_, count * unit_));
-                   });
-      transpose(box.extent, transposed);
-      for_each_run(shape, box, [&](std::size_t first, std::size_t done, std::size_t count) {
-        store(first, std::span(transposed).subspan(done * unit_, count * unit_));
-      });
-    } while (advance(box.start, shape.size(), tile, shape));
+  void read_column_major(std::int64_t first) {
+    const auto count = static_cast<std::int64_t>(size_ / unit_);
+    for (std::int64_t done = 0; done < count;) {
+      const Tile box = box_at(stored_.shape, first + done, count - done);
+      read_box(box, done);
+      done += product(box.extent);
+    }
   }
 
  private:
-  void fetch(std::uint64_t first, std::span<std::byte> units) const {
-    file_.read(stored_.offset + first * unit_, units, "data");
+  /// Stores a box of a column-major tensor in row-major order, from unit `place` of the buffer.
+  void read_box(const Tile& box, std::size_t place) {
+    const Sizes step = choose_tile(box.extent, static_cast<std::int64_t>(chunk_.size() / unit_));
+    std::vector<std::byte> transposed(product(step) * unit_);
+    Tile tile{Sizes(step.size()), step};
+    Sizes start_in_file(step.size());
+    ReadWindow window(bytes_);
+    do {
+      for (std::size_t axis = 0; axis < step.size(); ++axis) {
+        tile.extent[axis] = std::min(step[axis], box.extent[axis] - tile.start[axis]);
+        start_in_file[axis] = box.start[axis] + tile.start[axis];
+      }
+      for_each_run(reversed(stored_.shape), {reversed(start_in_file), reversed(tile.extent)},
+                   [&](std::size_t first, std::size_t done, std::size_t count) {
+                     window.read(stored_.offset + first * unit_, std::span(chunk_).subspan(done * unit_, count * unit_));
+                   });
+      make_little_endian(std::span(chunk_).first(product(tile.extent) * unit_));
+      transpose(tile.extent, transposed);
+      for_each_run(box.extent, tile, [&](std::size_t first, std::size_t done, std::size_t count) {
+        store(place + first, std::span(transposed).subspan(done * unit_, count * unit_));
+      });
+    } while (advance(tile.start, step.size(), step, box.extent));
+  }
+
+  void make_little_endian(std::span<std::byte> units) const {
     if (!stored_.big_endian) return;
     if (unit_ == 2) swap_bytes<std::uint16_t>(units);
     if (unit_ == 4) swap_bytes<std::uint32_t>(units);
@@ -150,38 +182,24 @@ class PayloadReader {
         TensorBuffer::wrap_host(tile, to.data()).get());
   }
 
-  const InputFile& file_;
+  const ByteSource& bytes_;
   const StoredTensor& stored_;
   TensorBuffer& to_;
   std::size_t unit_;
+  std::size_t size_;  ///< The bytes that the file has for the buffer's elements.
   std::vector<std::byte> chunk_;
 };
 
 }  // namespace
 
-void read_payload(const InputFile& file, const StoredTensor& stored, TensorBuffer& to) {
-  if (stored.size == 0) return;
-  PayloadReader reader(file, stored, to);
-  if (stored.column_major && stored.shape.size() > 1) return reader.read_column_major();
-  reader.read_row_major();
-}
-
-void write_payload(AtomicFile& file, TensorBuffer& from) {
-  const TensorDesc& desc = *from.get_tensor();
-  if (desc.get_format() != Format::linear) {
-    const auto linear = TensorBuffer::create(desc.with_format(Format::linear), Device::open("cpu"));
-    TensorBuffer::copy_tensor_buffer(&from, linear.get());
-    return write_payload(file, *linear);
+void read_payload(const StoredTensor& stored, std::size_t first, TensorBuffer& to) {
+  if (to.get_tensor()->get_element_num() == 0) return;
+  if (!stored.column_major || stored.shape.size() <= 1) {
+    return PayloadReader(*stored.bytes, stored, to).read_row_major(first);
   }
-  const std::size_t size = desc.get_data_size();
-  const bool ends_in_half_byte = desc.get_element_num() * bit_width(desc.get_dtype()) % 8 != 0;
-  std::vector<std::byte> chunk(std::min(size, chunk_size));
-  for (std::size_t done = 0; done < size; done += chunk.size()) {
-    const auto part = std::span(chunk).first(std::min(chunk.size(), size - done));
-    from.copy_to_host(0, part.data(), part.size(), done);
-    if (ends_in_half_byte && done + part.size() == size) part.back() &= std::byte{15};
-    file.write(part);
-  }
+  const auto copy = stored.bytes->copy_for_scattered_reads();
+  PayloadReader(copy ? *copy : *stored.bytes, stored, to)
+      .read_column_major(static_cast<std::int64_t>(first));
 }
 
 }  // namespace tbuf

@@ -1,15 +1,12 @@
-// Moves a tensor's elements between a file and a buffer, a chunk at a time.
+// Moves a tensor's elements from a file to a buffer, a chunk at a time.
 #pragma once
 
-#include "core/io/atomic_file.h"
 #include "core/io/headers.h"
 
 namespace tbuf {
 
-/// `to` is dense, and has the stored tensor's dtype and shape.
-void read_payload(const InputFile& file, const StoredTensor& stored, TensorBuffer& to);
-
-/// Writes them little-endian and in row-major order, with no gaps or padding.
-void write_payload(AtomicFile& file, TensorBuffer& from);
+/// Fills `to` with the elements from number `first`, in row-major order. The tensor has that many,
+/// and `to` has its dtype and the linear format.
+void read_payload(const StoredTensor& stored, std::size_t first, TensorBuffer& to);
 
 }  // namespace tbuf

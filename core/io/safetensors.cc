@@ -38,7 +38,7 @@ constexpr auto type_names = std::to_array<TypeName>({
     {"F8_E5M2", DType::float8_e5m2},
 });
 
-Json read_object(const InputFile& file, std::uint64_t size) {
+Json read_object(const ByteSource& file, std::uint64_t size) {
   if (size < 2 || file.read_text(length_size, 1, "header").find_first_of("{ \t\r\n") != 0) {
     file.refuse("is not a safetensors file: no JSON object follows its first 8 bytes");
   }
@@ -54,7 +54,7 @@ Json read_object(const InputFile& file, std::uint64_t size) {
 }
 
 /// The offset in the result counts from the start of the data.
-StoredTensor read_entry(const InputFile& file, const std::string& name, const Json& entry) {
+StoredTensor read_entry(const ByteSource& file, const std::string& name, const Json& entry) {
   const auto require = [&](bool holds, std::string_view what) {
     if (!holds) file.refuse("has a bad header: tensor ", quote(name), " needs ", what);
   };
@@ -81,9 +81,30 @@ StoredTensor read_entry(const InputFile& file, const std::string& name, const Js
   return stored;
 }
 
+/// The format allows only strings. Any other value that a writer has put there is kept as its JSON.
+Metadata read_metadata(const Json& header) {
+  Metadata metadata;
+  const auto found = header.find(metadata_key);
+  if (found == header.end() || !found->is_object()) return metadata;
+  for (const auto& [key, value] : found->get_ref<const Json::object_t&>()) {
+    metadata[key] = value.is_string() ? value.get<std::string>() : value.dump();
+  }
+  return metadata;
+}
+
 }  // namespace
 
-std::vector<StoredTensor> read_safetensors_header(const InputFile& file) {
+bool has_safetensors_signature(const ByteSource& file) {
+  // The format has no magic number. A length, and a JSON object of just that length, serve as one.
+  if (file.size() < length_size) return false;
+  const auto size = file.read_integer<std::uint64_t>(0, "header");
+  if (size < 2 || size > std::min(file.size() - length_size, max_json_size)) return false;
+  if (file.read_text(length_size, 1, "header").find_first_of("{ \t\r\n") != 0) return false;
+  const std::string text = trim(file.read_text(length_size, size, "header"));
+  return text.starts_with('{') && text.ends_with('}') && text.find("data_offsets") != text.npos;
+}
+
+Contents read_safetensors_header(const ByteSource& file) {
   const auto header_size = file.read_integer<std::uint64_t>(0, "header");
   const Json header = read_object(file, header_size);
   if (!header.is_object()) file.refuse("has a bad header: it is not a JSON object");
@@ -111,18 +132,19 @@ std::vector<StoredTensor> read_safetensors_header(const InputFile& file) {
     file.refuse(covered > present ? "is truncated" : "is inconsistent", ": its tensors take ",
                 covered, " bytes, but it has ", present, " bytes of data");
   }
-  return tensors;
+  return {std::move(tensors), read_metadata(header)};
 }
 
-std::string make_safetensors_header(std::span<const TensorDesc> descs) {
+std::string make_safetensors_header(std::span<const TensorDesc> descs, const Metadata& metadata) {
   Json header = Json::object();
+  if (!metadata.empty()) header[metadata_key] = metadata;
   std::uint64_t offset = 0;
-  std::size_t values = 1;
+  std::size_t values = 2 + metadata.size();
   for (const TensorDesc& desc : descs) {
     const auto* type = std::ranges::find(type_names, desc.get_dtype(), &TypeName::dtype);
     if (type == type_names.end()) refuse_dtype(".safetensors", desc);
     const std::string& name = desc.get_name();
-    if (name == metadata_key || header.contains(name)) {
+    if (name == metadata_key) {
       fail(ErrorCode::invalid_argument, "the name ", quote(name),
            " is already taken in a .safetensors file; give the tensor another");
     }
@@ -136,7 +158,7 @@ std::string make_safetensors_header(std::span<const TensorDesc> descs) {
   try {
     text = header.dump();
   } catch (const Json::type_error&) {
-    fail(ErrorCode::invalid_argument, "a .safetensors file needs tensor names that are UTF-8");
+    fail(ErrorCode::invalid_argument, "a .safetensors file needs names and metadata that are UTF-8");
   }
   text.append(-text.size() % length_size, ' ');
   if (text.size() > max_json_size || values > max_header_values) {

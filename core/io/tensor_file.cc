@@ -1,110 +1,38 @@
 #include "tbuf/io/tensor_file.h"
 
 #include <algorithm>
-#include <list>
-#include <map>
 
+#include "core/io/formats.h"
 #include "core/io/payload.h"
 
 namespace tbuf {
-namespace {
 
 namespace fs = std::filesystem;
 
-std::vector<StoredTensor> read_header(const InputFile& file, const LoadOptions& options) {
-  const FileFormat format = options.shape ? FileFormat::raw : file_format(file.path());
-  if (format == FileFormat::safetensors) return read_safetensors_header(file);
-  StoredTensor stored = format == FileFormat::npy   ? read_npy_header(file, options.dtype)
-                        : format == FileFormat::raw ? infer_raw_header(file, options)
-                                                    : read_nv_tensor_header(file);
-  stored.name = options.tensor.value_or(file.path().stem().string());
-  return {stored};
-}
-
-/// One file of a save, and its tensors.
-struct Output {
-  fs::path path;
-  FileFormat format;
-  std::vector<TensorBuffer*> buffers{};
-  std::string header{};
-
-  void make_header() {
-    if (buffers.size() > 1 && format != FileFormat::safetensors) {
-      fail(ErrorCode::invalid_argument, "it would hold ", buffers.size(),
-           " tensors, which only a .safetensors file can");
-    }
-    // Widest first, which leaves each one aligned for readers that map the file.
-    std::ranges::sort(buffers, {}, [](const TensorBuffer* buffer) {
-      const TensorDesc& desc = *buffer->get_tensor();
-      return std::pair(-bit_width(desc.get_dtype()), std::string_view(desc.get_name()));
-    });
-    std::vector<TensorDesc> descs;
-    for (const TensorBuffer* buffer : buffers) {
-      const TensorDesc desc = buffer->get_tensor()->with_format(Format::linear);
-      descs.push_back(desc.get_name().empty() ? desc.with_name(path.stem().string()) : desc);
-    }
-    if (format == FileFormat::npy) header = make_npy_header(descs.front());
-    if (format == FileFormat::nv_tensor) header = make_nv_tensor_header(descs.front());
-    if (format == FileFormat::safetensors) header = make_safetensors_header(descs);
-  }
-};
-
-std::vector<Output> plan_outputs(const std::vector<std::pair<fs::path, TensorBuffer*>>& tensors) {
-  std::vector<Output> outputs;
-  std::map<fs::path, std::size_t> by_target;
-  for (const auto& [path, buffer] : tensors) {
-    if (buffer == nullptr) {
-      fail(ErrorCode::invalid_argument, "cannot save a null buffer to ", quote(path.string()));
-    }
-    const FileFormat format = file_format(path);
-    const auto [entry, is_new] = by_target.try_emplace(resolve_target(path), outputs.size());
-    if (is_new) outputs.push_back({path, format});
-    outputs[entry->second].buffers.push_back(buffer);
-  }
-  for (Output& output : outputs) {
-    try {
-      output.make_header();
-    } catch (const Error& error) {
-      fail(error.code(), "cannot save ", quote(output.path.string()), ": ", error.what());
-    }
-  }
-  return outputs;
-}
-
-}  // namespace
-
-FileFormat file_format(const fs::path& path) {
-  const std::string extension = to_lower(path.extension().string());
-  if (extension == ".npy") return FileFormat::npy;
-  if (extension == ".safetensors") return FileFormat::safetensors;
-  if (extension == ".tensor") return FileFormat::nv_tensor;
-  if (extension == ".bin" || extension == ".raw") return FileFormat::raw;
-  fail(ErrorCode::invalid_argument, "the extension of ", quote(path.string()),
-       " names no format; use .npy, .safetensors, .tensor, or .bin or .raw for raw binary");
-}
-
 struct TensorFile::State {
-  State(const fs::path& path, const LoadOptions& given) : file(path), options(given) {
-    for (StoredTensor& stored : read_header(file, options)) {
+  State(const fs::path& path, const LoadOptions& given)
+      : label(quote(path.string())), options(given), contents(read_contents(path, given)) {
+    for (const StoredTensor& stored : contents.tensors) {
       names.push_back(stored.name);
-      tensors.emplace(names.back(), std::move(stored));
+      by_name.emplace(stored.name, &stored);
     }
     if (options.tensor) names = {find(*options.tensor).name};
   }
 
   const StoredTensor& find(const std::string& name) const {
-    const auto found = tensors.find(name);
-    if (found == tensors.end()) {
-      fail(ErrorCode::invalid_argument, quote(file.path().string()), " has no tensor ", quote(name),
-           "; it holds ", quote_all(names));
+    const auto found = by_name.find(name);
+    if (found == by_name.end()) {
+      fail(ErrorCode::invalid_argument, label, " has no tensor ", quote(name), "; it holds ",
+           quote_all(names));
     }
-    return found->second;
+    return *found->second;
   }
 
-  InputFile file;
+  std::string label;
   LoadOptions options;
+  Contents contents;
   std::vector<std::string> names;
-  std::map<std::string, StoredTensor> tensors;
+  std::map<std::string_view, const StoredTensor*> by_name;
 };
 
 TensorFile::TensorFile(const fs::path& path, const LoadOptions& options)
@@ -112,12 +40,23 @@ TensorFile::TensorFile(const fs::path& path, const LoadOptions& options)
 
 const std::vector<std::string>& TensorFile::names() const { return state_->names; }
 
+const Metadata& TensorFile::metadata() const { return state_->contents.metadata; }
+
+bool TensorFile::is_compressed() const { return state_->contents.compressed; }
+
 TensorDesc TensorFile::describe(const std::string& name) const {
-  TensorDesc desc = tbuf::describe(state_->file, state_->find(name));
-  const DType expected = state_->options.dtype.value_or(desc.get_dtype());
-  if (expected != desc.get_dtype()) {
-    fail(ErrorCode::invalid_argument, quote(state_->file.path().string()), " holds ",
-         desc.to_string(), ", but ", to_string(expected), " was expected");
+  TensorDesc desc = tbuf::describe(state_->find(name));
+  const auto refuse = [&](const std::string& expected) {
+    fail(ErrorCode::invalid_argument, state_->label, " holds ", desc.to_string(), ", but ",
+         expected, " was expected");
+  };
+  const LoadOptions& options = state_->options;
+  if (options.dtype && options.dtype != desc.get_dtype()) refuse(to_string(*options.dtype));
+  const auto agrees = [](std::int64_t given, std::int64_t size) {
+    return given == -1 || given == size;
+  };
+  if (options.shape && !std::ranges::equal(*options.shape, desc.get_shape(), agrees)) {
+    refuse("the shape " + bracketed(*options.shape));
   }
   return desc;
 }
@@ -125,8 +64,27 @@ TensorDesc TensorFile::describe(const std::string& name) const {
 std::unique_ptr<TensorBuffer> TensorFile::load(const std::string& name,
                                                const Device& device) const {
   auto buffer = TensorBuffer::create(describe(name), device, state_->options.kind);
-  read_payload(state_->file, state_->find(name), *buffer);
+  read_payload(state_->find(name), 0, *buffer);
   return buffer;
+}
+
+void TensorFile::read(const std::string& name, TensorBuffer& to, std::size_t first) const {
+  const TensorDesc whole = describe(name);
+  const TensorDesc& piece = *to.get_tensor();
+  const auto require = [&](bool holds, ErrorCode code, std::string_view otherwise) {
+    if (holds) return;
+    fail(code, "cannot fill ", piece.to_string(), " from element ", first, " of ",
+         whole.to_string(), " in ", state_->label, ": ", otherwise);
+  };
+  require(piece.get_dtype() == whole.get_dtype() && piece.get_format() == Format::linear,
+          ErrorCode::invalid_argument, "it needs the same dtype, and the linear format");
+  const std::size_t total = whole.get_element_num();
+  require(first <= total && piece.get_element_num() <= total - first, ErrorCode::out_of_range,
+          "there are too few elements");
+  const std::size_t end = first + piece.get_element_num();
+  require(bit_width(whole.get_dtype()) != 4 || (first % 2 == 0 && (end % 2 == 0 || end == total)),
+          ErrorCode::invalid_argument, "it would begin or end inside a byte");
+  read_payload(state_->find(name), first, to);
 }
 
 std::unique_ptr<TensorBuffer> load(const fs::path& path, const Device& device,
@@ -139,19 +97,6 @@ std::unique_ptr<TensorBuffer> load(const fs::path& path, const Device& device,
          " tensors, so name the one to load: ", quote_all(names));
   }
   return file.load(names.front(), device);
-}
-
-void save(const fs::path& path, TensorBuffer& buffer) { save({{path, &buffer}}); }
-
-void save(const std::vector<std::pair<fs::path, TensorBuffer*>>& tensors) {
-  std::list<AtomicFile> files;
-  for (const Output& output : plan_outputs(tensors)) {
-    AtomicFile& file = files.emplace_back(output.path);
-    file.write(std::as_bytes(std::span(output.header)));
-    for (TensorBuffer* buffer : output.buffers) write_payload(file, *buffer);
-    file.flush();
-  }
-  for (AtomicFile& file : files) file.commit();
 }
 
 }  // namespace tbuf

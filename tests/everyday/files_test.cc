@@ -13,16 +13,16 @@ using namespace std::string_literals;
 EVERYDAY_SUITE(Files);
 
 bool holds(const std::string& extension, DType dtype) {
-  if (extension == ".bin") return true;
+  if (extension == ".bin" || extension == ".pb") return true;
   if (bit_width(dtype) == 4) return false;
   if (extension == ".safetensors") return true;
   if (dtype == DType::bfloat16 || (is_floating_point(dtype) && bit_width(dtype) == 8)) return false;
-  return extension == ".npy" || (dtype != DType::boolean && dtype != DType::float64);
+  return extension != ".tensor" || (dtype != DType::boolean && dtype != DType::float64);
 }
 
 TEST_P(Files, KeepEveryBitOfEveryDtypeThatTheyHold) {
   std::mt19937 random(1);
-  for (const std::string extension : {".npy", ".safetensors", ".tensor", ".bin"}) {
+  for (const std::string extension : {".npy", ".npz", ".safetensors", ".pb", ".tensor", ".bin"}) {
     const std::filesystem::path path = folder / ("t" + extension);
     for (const DType dtype : all_dtypes()) {
       for (const Shape& shape : {Shape{}, Shape{0, 4}, Shape{3, 5}}) {
@@ -93,6 +93,45 @@ TEST_P(Files, LargeOnesStreamInEitherOrder) {
   std::vector<std::int32_t> expected(values.size());
   for (std::int32_t i = 0; i < rows * columns; ++i) expected[i] = i % columns * rows + i / columns;
   EXPECT_TRUE(contents<std::int32_t>(*load(folder / "t.npy", device)) == expected);
+}
+
+TEST_P(Files, AreWrittenAndReadInAnyPieces) {
+  const TensorDesc desc("t", {3, 4, 5}, DType::int16);
+  std::vector<std::int16_t> values(60);
+  std::iota(values.begin(), values.end(), 0);
+  std::mt19937 random(1);
+  const auto piece_from = [&](std::size_t first) {
+    const auto count = static_cast<std::int64_t>(1 + random() % (values.size() - first));
+    return TensorBuffer::create(desc.with_shape({count}), device);
+  };
+  const auto expect_pieces = [&](const TensorFile& file, const std::vector<std::int16_t>& all) {
+    for (std::size_t first = all.size(); first-- > 0;) {
+      const auto piece = piece_from(first);
+      file.read("t", *piece, first);
+      EXPECT_THAT(contents<std::int16_t>(*piece),
+                  testing::ElementsAreArray(&all[first], piece->get_tensor()->get_element_num()));
+    }
+  };
+  for (const std::string name : {"t.npy", "t.npz", "t.safetensors", "t.pb"}) {
+    TensorFileWriter writer(folder / name);
+    writer.set_compressed(name == "t.npz");
+    writer.add(desc, [&](std::size_t first) {
+      auto piece = piece_from(first);
+      piece->copy_from_host(0, &values[first], piece->get_tensor()->get_data_size(), 0);
+      return piece;
+    });
+    writer.commit();
+    expect_pieces(TensorFile(folder / name), values);
+  }
+
+  std::string bytes = read_file(folder / "t.npy");
+  write_file(folder / "t.npy", bytes.replace(bytes.find("False"), 5, "True "));
+  for (int i = 0; i < 60; ++i) values[i] = static_cast<std::int16_t>(i / 20 + i / 5 % 4 * 3 + i % 5 * 12);
+  const TensorFile file(folder / "t.npy");
+  expect_pieces(file, values);
+  EXPECT_REFUSED(file.read("t", *TensorBuffer::create(desc, device), 1), out_of_range, "too few");
+  EXPECT_REFUSED(file.read("t", *TensorBuffer::create(desc.with_dtype(DType::uint16), device)),
+                 invalid_argument, "same dtype");
 }
 
 TEST_P(Files, HoldPlainElementsHoweverTheyLay) {

@@ -104,6 +104,8 @@ need_unpacked() {
 need_build_tools() {
   type -P bazel >/dev/null || need_debian bazel-bootstrap
   need_debian g++ libboost-dev libcli11-dev libhwy-dev nlohmann-json3-dev
+  # The library reads and writes ONNX's tensors and .npz files.
+  need_debian libprotozero-dev libzip-dev
   # The command reads and writes pictures.
   need_debian libexif-dev libjpeg-dev libpng-dev
 }
@@ -229,7 +231,7 @@ need_test_tools() {
   need_vulkan_test_tools
   need_dlpack
   need_debian libprotobuf-dev libunilog-dev libvart-dev libxir-dev
-  need_debian libonnx-testdata libprotozero-dev
+  need_debian libonnx-testdata
   need_debian ocl-icd-opencl-dev pocl-opencl-icd
   need_onnxruntime
   need_resnet

@@ -1,11 +1,19 @@
 load("@tbuf_dlpack//:defs.bzl", "NEEDS_DLPACK")
 load("//tests/doubles/cuda:defs.bzl", "on_cuda_double")
-load("//tools/bazel:defs.bzl", "tbuf_library", "tbuf_test")
+load("//tools/bazel:defs.bzl", "tbuf_library", "tbuf_pytest", "tbuf_test")
 
 tbuf_test(
     name = "file_faults_test",
     srcs = ["file_faults_test.cc"],
     deps = ["//tests/everyday:fixture"],
+)
+
+tbuf_pytest(
+    name = "python_test",
+    src = "python_test.py",
+    data = ["//python:site"],
+    env = {"PYTHONPATH": "python/site"},
+    tags = ["no_sanitizer"],  # The interpreter has no sanitizer's runtime.
 )
 
 tbuf_library(

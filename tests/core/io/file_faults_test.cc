@@ -1,6 +1,7 @@
 // Files that are malformed, and saves that fail.
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -73,7 +74,7 @@ TEST_F(BadFiles, Npy) {
                  {
                      {"", "truncated"},
                      {"1,2,3\n", "not a .npy file"},
-                     {"PK\3\4....", "unzip"},
+                     {"PK\3\4....", "not a .npy file"},
                      {"\x93NUMPY\4\0\0\0"s, "version 4.0"},
                      {"\x93NUMPY\2\0\xff\xff\xff\xff"s, "limit is 65535"},
                      {npy("'<f4'", "(3,)", 11), "takes 12 bytes, but it has 11"},
@@ -161,6 +162,50 @@ TEST_F(BadFiles, NvTensor) {
                             });
 }
 
+TEST_F(BadFiles, TensorProto) {
+  const std::string two_floats = "\x08\2\x10\1";
+  expect_refused(".pb", {
+                            {"", "no data type"},
+                            {"dims: 2\n", "not binary protobuf"},
+                            {std::string(9, '\0'), "the number 0"},
+                            {"\x08\x80", "has no end"},
+                            {"\x08\x08\x12\7pytorch", "as in a model"},
+                            {"\x08" + std::string(9, '\xff') + "\1\x10\1", "negative size"},
+                            {"\x0a\x41" + std::string(65, '\1'), "over 64 sizes"},
+                            {two_floats, "takes 8 bytes, but it has 0"},
+                            {two_floats + "\x4a\4four", "takes 8 bytes, but it has 4"},
+                            {two_floats + "\x4a\x08" "four", "truncated"},
+                            {two_floats + "\x20\1", "another type"},
+                            {two_floats + "\x70\1", "another file", ErrorCode::unsupported},
+                            {"\x10\1\x1a\2\x10\1", "a sequence", ErrorCode::unsupported},
+                            {"\x10\x08", "'STRING'", ErrorCode::unsupported},
+                            {"\x10\x63", "'code 99'", ErrorCode::unsupported},
+                        });
+}
+
+TEST_F(BadFiles, NoCutOrChangedByteOfAnArchiveGivesOtherValues) {
+  const std::vector<std::int16_t> values{1, 2, 3, 4};
+  const auto saved = TensorBuffer::wrap_host({"a", {4}, DType::int16}, values.data());
+  for (const bool compressed : {false, true}) {
+    const auto path = file(".npz", "");
+    TensorFileWriter writer(path);
+    writer.set_compressed(compressed);
+    writer.add(*saved);
+    writer.commit();
+    const std::string good = read_file(path);
+    for (std::size_t place = 0; place < good.size(); ++place) {
+      EXPECT_THROW(load(file(".npz", good.substr(0, place)), device), Error) << place;
+      std::string changed = good;
+      changed[place] ^= 0x11;
+      try {
+        EXPECT_EQ(contents<std::int16_t>(*load(file(".npz", changed), device)), values) << place;
+      } catch (const Error& error) {
+        EXPECT_THAT(error.what(), testing::HasSubstr("bad.npz"));
+      }
+    }
+  }
+}
+
 TEST_F(BadFiles, PathsThatAreNoTensorFile) {
   EXPECT_REFUSED(load("missing.npy", device), io, "'missing.npy'", "No such file");
   EXPECT_REFUSED(load(testing::TempDir(), device), io, "folder");
@@ -244,6 +289,85 @@ TEST_F(Saves, KeepPermissionsAndLeaveNoLitter) {
   EXPECT_EQ(read_file(target), saved);
   EXPECT_EQ(fs::status(target).permissions(), fs::perms{0640});
   EXPECT_THAT(files(), ElementsAre("t.bin"));
+}
+
+/// The kernel's form of an access control list, in which a named user may write and the group may not.
+std::string access_list() {
+  const auto rule = [](std::uint16_t tag, std::uint16_t rights, std::int32_t id = -1) {
+    return bytes({tag, rights}) + bytes({id});
+  };
+  return bytes({2}) + rule(1, 6) + rule(2, 6, static_cast<std::int32_t>(getuid())) + rule(4, 0) +
+         rule(16, 6) + rule(32, 0);
+}
+
+bool set_attribute(const fs::path& path, const char* name, const std::string& value) {
+  return setxattr(path.c_str(), name, value.data(), value.size(), 0) == 0;
+}
+
+std::string attribute(const fs::path& path, const char* name) {
+  std::string value(256, '\0');
+  value.resize(std::max<ssize_t>(getxattr(path.c_str(), name, value.data(), value.size()), 0));
+  return value;
+}
+
+TEST_F(Saves, KeepAnAccessControlListAndGainNoneFromTheFolder) {
+  const char* const list = "system.posix_acl_access";
+  if (!set_attribute(folder, "system.posix_acl_default", access_list()) ||
+      !set_attribute(target, "user.origin", "camera 2")) {
+    GTEST_SKIP() << "this file system has no access control lists, or no attributes";
+  }
+  save(target, *buffer);
+  EXPECT_EQ(attribute(target, list), "");
+  EXPECT_EQ(attribute(target, "user.origin"), "camera 2");
+
+  ASSERT_EQ(removexattr(folder.c_str(), "system.posix_acl_default"), 0);
+  ASSERT_TRUE(set_attribute(target, list, access_list()));
+  save(target, *buffer);
+  EXPECT_EQ(attribute(target, list), access_list());
+}
+
+TEST_F(Saves, OfMoreFilesThanMayBeOpenWriteAllOrNone) {
+  std::vector<std::pair<fs::path, TensorBuffer*>> many;
+  while (many.size() < 100) many.emplace_back(folder / (std::to_string(many.size()) + ".bin"), buffer.get());
+  rlimit usual{};
+  getrlimit(RLIMIT_NOFILE, &usual);
+  const rlimit few{64, usual.rlim_max};
+  setrlimit(RLIMIT_NOFILE, &few);
+  fs::create_symlink("/dev/full", many.back().first);
+  EXPECT_REFUSED(save(many), io, "99.bin", "No space");
+  fs::remove(many.back().first);
+  expect_untouched();
+  EXPECT_NO_THROW(save(many));
+  setrlimit(RLIMIT_NOFILE, &usual);
+  EXPECT_EQ(files().size(), 101);
+  for (const auto& file : many) EXPECT_EQ(read_file(file.first), saved);
+}
+
+TEST_F(Saves, FromWrongPiecesChangeNothingAndCannotBeCommitted) {
+  const auto from = [&](DType dtype, const TensorFileWriter::Pieces& pieces, const char* name) {
+    TensorFileWriter writer(folder / name);
+    writer.add({"t", {4}, dtype}, pieces);
+    try {
+      writer.write();
+    } catch (...) {
+      EXPECT_REFUSED(writer.commit(), invalid_argument, "already used");
+      throw;
+    }
+  };
+  const auto always = [&](std::int64_t count, DType dtype) {
+    return [=, this](std::size_t) { return buffer->view({"piece", {count}, dtype}); };
+  };
+  for (const char* name : {"t.bin", "t.npz"}) {
+    const DType u8 = DType::uint8;
+    EXPECT_REFUSED(from(u8, always(3, u8), name), invalid_argument, "from 1 to 1 elements");
+    EXPECT_REFUSED(from(u8, always(0, u8), name), invalid_argument, "from 1 to 4 elements");
+    EXPECT_REFUSED(from(u8, always(4, DType::int8), name), invalid_argument, "its dtype");
+    EXPECT_REFUSED(from(u8, [](std::size_t) { return nullptr; }, name), invalid_argument, "null");
+    EXPECT_THROW(from(u8, [](std::size_t) -> std::nullptr_t { throw std::range_error(""); }, name),
+                 std::range_error);
+  }
+  EXPECT_REFUSED(from(DType::int4, always(1, DType::int4), "t.bin"), invalid_argument, "a byte");
+  expect_untouched();
 }
 
 TEST_F(Saves, FollowLinks) {
