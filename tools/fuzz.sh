@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # tools/fuzz.sh [SECONDS [TARGET...]] runs the parsers' fuzzers side by side, under ASan and UBSan.
-# The default is ten minutes of npy, safetensors, tensor, uri and pipeline. The inputs that they
-# keep, their logs and their findings are in $TBUF_CACHE/fuzz.
+# The default is ten minutes of npy, npz, pb, safetensors, tensor, uri and pipeline. The inputs
+# that they keep, their logs and their findings are in $TBUF_CACHE/fuzz.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=tools/lib/packages.sh
@@ -11,7 +11,7 @@ need_debian clang-19 libclang-rt-19-dev python3-numpy
 
 seconds=${1:-600}
 targets=("${@:2}")
-((${#targets[@]})) || targets=(npy safetensors tensor uri pipeline)
+((${#targets[@]})) || targets=(npy npz pb safetensors tensor uri pipeline)
 work=$TBUF_CACHE/fuzz
 
 fuzzers=("${targets[@]/%/_fuzzer}")

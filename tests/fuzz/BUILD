@@ -15,6 +15,8 @@ tbuf_library(
 
 READERS = [
     "npy",
+    "npz",
+    "pb",
     "safetensors",
     "tensor",
 ]

@@ -4,6 +4,7 @@ import io
 import json
 import struct
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,25 @@ def npy(dtype: str, shape: tuple[int, ...], version: int = 1) -> bytes:
     file = io.BytesIO()
     np.lib.format.write_array(file, np.zeros(shape, dtype).T, (version, 0))  # type: ignore[no-untyped-call]
     return file.getvalue()
+
+
+def npz(compression: int, zip64: bool = False) -> bytes:
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", compression) as archive:
+        for name, array in {"a.npy": npy("<f4", (5,)), "b.npy": npy(">i2", (2, 3))}.items():
+            with archive.open(name, "w", force_zip64=zip64) as member:
+                member.write(array)
+    return file.getvalue()
+
+
+def message(*fields: tuple[int, int | bytes]) -> bytes:
+    """Protobuf's encoding, for numbers and lengths under 128."""
+    return b"".join(
+        bytes([number * 8, value])
+        if isinstance(value, int)
+        else bytes([number * 8 + 2, len(value)]) + value
+        for number, value in fields
+    )
 
 
 def safetensors(header: object, data_size: int) -> bytes:
@@ -33,6 +53,13 @@ def pipeline(image: dict[str, object], fields: dict[str, object]) -> bytes:
 
 SEEDS = {
     "npy": [npy("<f4", (5,)), npy(">i2", (2, 3, 2), 2), npy("V1", (3, 3), 3), npy("?", ())],
+    "npz": [npz(zipfile.ZIP_STORED), npz(zipfile.ZIP_DEFLATED), npz(zipfile.ZIP_DEFLATED, True)],
+    "pb": [
+        message((1, 2), (1, 1), (2, 1), (8, b"x"), (9, bytes(8))),
+        message((1, b"\2"), (2, 11), (10, bytes(8)), (10, bytes(8))),
+        message((1, 3), (2, 7), (7, b"\1\x81\1"), (7, 5), (14, 0)),
+        message((1, 3), (2, 22), (5, b"\x21\3")),
+    ],
     "safetensors": [
         safetensors(
             {
