@@ -7,6 +7,12 @@ tbuf_plugin(
     deps = ["//tests/conformance:planted"],
 )
 
+# The Python with ONNX and Pillow.
+NEEDS_ONNX_PYTHON = [
+    "picture_test.py",
+    "tensor_proto_test.py",
+]
+
 [
     tbuf_pytest(
         name = src[:-len(".py")],
@@ -20,8 +26,9 @@ tbuf_plugin(
             "//examples/backend:libtbuf_backend_toy.so",
             "//tests/tools:libtbuf_backend_planted.so",
         ],
-        # Only the first of these has Pillow.
-        python = "TBUF_TEST_ONNX_PYTHON" if src == "picture_test.py" else "TBUF_TEST_PYTHON",
+        python = "TBUF_TEST_ONNX_PYTHON" if src in NEEDS_ONNX_PYTHON else "TBUF_TEST_PYTHON",
+        # Its files are too large to be quick in unoptimised code.
+        tags = ["no_sanitizer"] if src == "streaming_test.py" else [],
     )
     for src in glob(["*_test.py"])
 ]

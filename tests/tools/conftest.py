@@ -15,14 +15,16 @@ def tbuf(tmp_path, monkeypatch):
     monkeypatch.setenv("TBUF_PLUGIN_PATH", ":".join(PLUGINS))
     monkeypatch.setenv("TBUF_DEVICE", "cpu")
 
-    def run(*arguments, status=0, says=(), **options):
+    def run(*arguments, status=0, says=(), warns=False, **options):
         before = {path: path.stat().st_mtime_ns for path in tmp_path.iterdir()}
         options.setdefault("stdout", subprocess.PIPE)
         done = subprocess.run(
             [COMMAND, *arguments], stderr=subprocess.PIPE, text=True, timeout=120, **options
         )
         assert done.returncode == status, done.stderr
-        if status == 0:
+        if status == 0 and warns:
+            assert done.stderr.startswith("tbuf: warning: ") and done.stderr.count("\n") == 1
+        elif status == 0:
             assert done.stderr == ""
         else:
             assert done.stderr.startswith("tbuf: ") and done.stderr.count("\n") == 1, done.stderr

@@ -44,6 +44,18 @@ def test_several_scales_take_the_axis_else_the_channels_else_axis_1(convert):
     assert convert(eights, *flags, "--zero-point", "-1,1").tolist() == [[7, 5], [7, 5]]
 
 
+def test_normalising_into_the_inputs_integers_warns(convert):
+    pixels, flags = np.uint8([10, 128, 255]), ["--mean", "124", "--std", "58"]
+    convert(pixels, *flags, warns=True, says=["uint8", "--dtype float32"])
+    assert np.load("out.npy").tolist() == convert(pixels, *flags, "--dtype=uint8").tolist() == [0, 0, 2]
+    assert convert(pixels, *flags, "--fix-point=4").tolist() == [0, 1, 36]
+
+
+def test_reversing_four_channels_moves_the_alpha_too(convert):
+    rgba = np.uint8([[1, 2, 3, 4]])
+    assert convert(rgba, "--layout", "WC", "--reverse-channels").tolist() == [[4, 3, 2, 1]]
+
+
 def test_flags_as_people_type_them(convert):
     flags = ["--dtype", " Float32", "--layout", "nc : CN", "--device", " SIM "]
     result = convert(np.uint8([[4, 8]]), *flags, "--mean", "[+1, 2.]", "--std", "(.5e0,)")
@@ -100,6 +112,12 @@ def test_files_that_need_more_said(tbuf):
     tbuf("convert", "b.npy", "c.gif", status=1, says=["c.gif", ".safetensors"])
     safetensors.numpy.save_file({"x": np.ones(1), "y": np.ones(1)}, "two.safetensors")
     tbuf("convert", "two.safetensors", "c.npy", status=1, says="--tensor: 'x', 'y'")
+
+
+@pytest.mark.parametrize("output", ["missing/a.npy", "missing/a.png", "folder.npy"])
+def test_an_output_that_cannot_be_written_is_found_before_the_input_is_read(tbuf, output):
+    Path("folder.npy").mkdir()
+    tbuf("convert", "absent.npy", output, status=1, says=f"cannot write '{output}'")
 
 
 def test_in_place_and_past_the_file_size_limit(tbuf):

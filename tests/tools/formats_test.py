@@ -117,3 +117,14 @@ def test_a_chain_through_every_format(tbuf):
     tbuf("convert", "d.npy", "e.raw")
     assert_same(safetensors.numpy.load_file("c.safetensors")["b"], array)
     assert_same(np.fromfile("e.raw", np.float16), array.ravel())
+
+
+@pytest.mark.parametrize("extension", ["npy", "npz", "safetensors", "tensor"])
+def test_a_file_is_known_by_its_first_bytes(tbuf, extension):
+    array = random_bits("float16", (4, 3))
+    np.save("in.npy", array)
+    tbuf("convert", "in.npy", f"a.{extension}")
+    for name in ["infer.voxels", "no-extension", "a.bin"]:
+        Path(name).write_bytes(Path(f"a.{extension}").read_bytes())
+        tbuf("convert", name, "out.npy")
+        assert_same(np.load("out.npy"), array)

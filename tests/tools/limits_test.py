@@ -5,6 +5,7 @@ import re
 import struct
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -28,11 +29,17 @@ def measure(tbuf, *arguments):
 
 
 @pytest.mark.skipif(SANITIZED is not None, reason="a sanitizer's own memory would be counted")
-@pytest.mark.parametrize("fortran_order", [False, True])
-def test_a_large_file_takes_little_more_than_its_own_size(tbuf, fortran_order):
-    np.lib.format.open_memmap("in.npy", "w+", ">f8", (4096, 4096), fortran_order)
-    status, _, peak = measure(tbuf, "inspect", "in.npy")
-    assert status == 0 and 128 < peak < 128 + 64
+@pytest.mark.parametrize("kind", ["C order", "Fortran order", "deflated"])
+def test_a_large_file_is_never_whole_in_memory(tbuf, kind):
+    source = "in.npz" if kind == "deflated" else "in.npy"
+    np.lib.format.open_memmap("in.npy", "w+", ">f8", (4096, 4096), kind == "Fortran order")
+    if kind == "deflated":
+        with zipfile.ZipFile(source, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            archive.write("in.npy")
+    Path("out.npy").symlink_to(os.devnull)
+    for arguments in [["inspect", source], ["convert", source, "out.npy", "--dtype", "float16"]]:
+        status, _, peak = measure(tbuf, *arguments)
+        assert status == 0 and peak < 96
 
 
 def npy(shape):
@@ -42,6 +49,11 @@ def npy(shape):
 
 def safetensors(header):
     return struct.pack("<Q", len(header)) + header.encode()
+
+
+def zip64_end(members):
+    record = struct.pack("<4sQ2H2I4Q", b"PK\6\6", 44, 45, 45, 0, 0, members, members, 0, 0)
+    return record + struct.pack("<4sIQI", b"PK\6\7", 0, 0, 1) + b"PK\5\6" + bytes(4) + b"\xff" * 12 + bytes(2)
 
 
 def keys(count):
@@ -63,6 +75,9 @@ PAST_THE_LIMITS = [
     ("most.safetensors", lambda: safetensors(keys(319_000)), 0, "needs a string"),
     ("values.safetensors", lambda: safetensors(keys(600_000)), 0, "more than 320000"),
     ("rank.tensor", lambda: struct.pack("<3i", 0x33FF1101, 2**28, 3), 2**31, "rank is 268435456"),
+    ("size.pb", lambda: b"\x10\1", 2**31, "limit of 2 GiB"),
+    ("rank.pb", lambda: b"\x0a\x80\x80\x80\x80\2", 2**29 + 6, "over 64 sizes"),
+    ("members.npz", lambda: zip64_end(2**31), 0, "not a .npz file"),
     ("size.json", lambda: b"{", 2**30, "limit of 16777216"),
     ("nesting.json", lambda: b"[" * 16_000_000, 0, "deeper than 32"),
     ("values.json", lambda: keys(1_000_000).encode(), 0, "more than 250000"),

@@ -10,6 +10,7 @@ tbuf_library(
     deps = [
         "//:tbuf",
         "//core/base:text",
+        "//core/io:files",
         "//tools/tbuf/conformance",
         "//tools/tbuf/picture",
     ],

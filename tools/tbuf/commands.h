@@ -3,6 +3,7 @@
 
 #include <tbuf/tbuf.h>
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -42,6 +43,7 @@ struct RunFlags {
   std::optional<std::string> device;
   std::vector<std::string> inputs;  ///< NAME=FILE
   std::vector<std::string> outputs;
+  std::map<std::string, std::string> settings;  ///< For a model's engine.
   PictureFlags picture;
   CopyOptions copy;  ///< It applies only to pictures.
   bool stats = false;
@@ -66,6 +68,7 @@ struct ConvertFlags {
   std::vector<float> scales;
   std::vector<std::int32_t> zero_points;
   std::optional<int> axis;
+  bool compress = false;
 };
 
 struct InspectFlags {
@@ -93,9 +96,21 @@ void inspect(const InspectFlags& flags);
 void check(const CheckFlags& flags);
 void bench(const BenchFlags& flags);
 
+inline bool normalizes(const CopyOptions& copy) {
+  return !copy.mean.empty() || !copy.stddev.empty();
+}
+
+/// Whether normalised values lose their fractions in `to`, which is seldom meant.
+inline bool truncates(const CopyOptions& copy, const TensorDesc& to) {
+  return normalizes(copy) && !is_floating_point(to.get_dtype()) && !to.get_quantization();
+}
+
 inline Device open_device(const std::optional<std::string>& uri) {
   return uri ? Device::open(*uri) : Device::open();
 }
+
+/// The format that the extension picks, if it picks one.
+std::optional<FileFormat> format_named_by(const std::string& path);
 
 /// Opens it, with the remedies for a raw file in the flags' own words.
 TensorFile open_source(const Source& source);

@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <nlohmann/json.hpp>
 
 #include "tools/tbuf/commands.h"
 #include "tools/tbuf/output.h"
+#include "tools/tbuf/pieces.h"
 
 namespace tbuf::command {
 namespace {
@@ -17,43 +19,61 @@ struct Summary {
   std::vector<std::string> first;
 };
 
-/// `Wide` holds every value of the buffer's dtype.
-template <class Wide>
-Summary summarize_as(TensorBuffer& buffer) {
-  const DType dtype = buffer.get_tensor()->get_dtype();
-  const std::size_t count = buffer.get_tensor()->get_element_num();
-  Summary summary;
-  Wide low{};
-  Wide high{};
-  bool has_number = false;
+/// Visits all the values in order, as `Wide`, in runs that fit in the cache.
+template <class Wide, class Visit>
+void for_each_run_of(const TensorDesc& desc, const TensorFileWriter::Pieces& pieces,
+                     const Visit& visit) {
   std::vector<Wide> values;
-  for (std::size_t done = 0; done < count; done += values.size()) {
-    values.resize(std::min<std::size_t>(count - done, 1 << 16));
-    const TensorDesc part("part", {std::ssize(values)}, dtype);
-    TensorBuffer::copy_tensor_buffer(
-        buffer.view(part, done * bit_width(dtype) / 8).get(),
-        TensorBuffer::wrap_host(part.with_dtype(dtype_of<Wide>()), values.data()).get());
-    for (const Wide value : values) {
-      if (summary.first.size() < values_shown) summary.first.push_back(concat(value));
-      if (std::isnan(value)) {
-        ++summary.nans;
-        continue;
-      }
-      if (!std::exchange(has_number, true)) low = high = value;
-      low = std::min(low, value);
-      high = std::max(high, value);
+  for (std::size_t first = 0; first < desc.get_element_num();) {
+    const auto piece = pieces(first);
+    const std::size_t count = piece->get_tensor()->get_element_num();
+    for (std::size_t done = 0; done < count; done += values.size()) {
+      values.resize(std::min<std::size_t>(count - done, 1 << 16));
+      const TensorDesc run("run", {std::ssize(values)}, desc.get_dtype());
+      TensorBuffer::copy_tensor_buffer(
+          piece->view(run, done * bit_width(desc.get_dtype()) / 8).get(),
+          TensorBuffer::wrap_host(run.with_dtype(dtype_of<Wide>()), values.data()).get());
+      visit(values);
     }
+    first += count;
   }
-  if (has_number) summary.range = {concat(low), concat(high)};
+}
+
+/// `Wide` holds every value of the tensor's dtype.
+template <class Wide>
+Summary summarize_as(const TensorDesc& desc, const TensorFileWriter::Pieces& pieces) {
+  Summary summary;
+  // No number lies between these two until one has been seen.
+  Wide low = std::numeric_limits<Wide>::has_infinity ? std::numeric_limits<Wide>::infinity()
+                                                     : std::numeric_limits<Wide>::max();
+  Wide high = std::numeric_limits<Wide>::has_infinity ? -low : std::numeric_limits<Wide>::min();
+  for_each_run_of<Wide>(desc, pieces, [&](std::span<const Wide> values) {
+    for (const Wide value : values.first(std::min(values.size(), values_shown))) {
+      if (summary.first.size() < values_shown) summary.first.push_back(concat(value));
+    }
+    // Local copies stay in registers. A NaN fails both comparisons.
+    Wide least = low;
+    Wide greatest = high;
+    std::size_t nans = 0;
+    for (const Wide value : values) {
+      nans += std::isnan(value);
+      least = std::min(least, value);
+      greatest = std::max(greatest, value);
+    }
+    low = least;
+    high = greatest;
+    summary.nans += nans;
+  });
+  if (low <= high) summary.range = {concat(low), concat(high)};
   return summary;
 }
 
-Summary summarize(TensorBuffer& buffer) {
-  const DType dtype = buffer.get_tensor()->get_dtype();
-  if (dtype == DType::float64) return summarize_as<double>(buffer);
-  if (dtype == DType::uint64) return summarize_as<std::uint64_t>(buffer);
-  return is_floating_point(dtype) ? summarize_as<float>(buffer)
-                                  : summarize_as<std::int64_t>(buffer);
+Summary summarize(const TensorDesc& desc, const TensorFileWriter::Pieces& pieces) {
+  const DType dtype = desc.get_dtype();
+  if (dtype == DType::float64) return summarize_as<double>(desc, pieces);
+  if (dtype == DType::uint64) return summarize_as<std::uint64_t>(desc, pieces);
+  return is_floating_point(dtype) ? summarize_as<float>(desc, pieces)
+                                  : summarize_as<std::int64_t>(desc, pieces);
 }
 
 /// JSON has no NaN or infinity, so those stay text.
@@ -81,29 +101,63 @@ std::vector<std::string> as_row(const TensorDesc& desc, const Summary& summary) 
           join(summary.first) + (desc.get_element_num() > values_shown ? ", ..." : "")};
 }
 
+/// A tensor of the file, or why the library cannot read it.
+struct Listed {
+  std::string name;
+  std::variant<TensorDesc, Error> found;
+  TensorFileWriter::Pieces pieces{};
+};
+
+/// A tensor of a type that the library lacks fails the command, but hides none of the others.
+std::vector<Listed> list_tensors(const TensorFile& file, ProgressBar& progress) {
+  const Device cpu = Device::open("cpu");
+  std::vector<Listed> tensors;
+  for (const std::string& name : file.names()) {
+    try {
+      const TensorDesc desc = file.describe(name);
+      tensors.push_back({name, desc, converted_pieces(file, {desc, desc}, cpu, progress)});
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::unsupported || file.names().size() == 1) throw;
+      tensors.push_back({name, error});
+    }
+  }
+  return tensors;
+}
+
+void print_metadata(const TensorFile& file) {
+  if (file.metadata().empty()) return;
+  Table table{{}, {"METADATA", "VALUE"}};
+  for (const auto& [key, value] : file.metadata()) table.push_back({key, quote(value)});
+  print_table(table);
+}
+
 }  // namespace
 
 void inspect(const InspectFlags& flags) {
   const TensorFile file = open_source(flags.source);
-  const Device cpu = Device::open("cpu");
   Json document = Json::array();
   Table table{{"NAME", "DTYPE", "SHAPE", "RANGE", "FIRST VALUES"}};
-  // A tensor of a type that the library lacks fails the command, but hides none of the others.
   std::optional<Error> unsupported;
-  for (const std::string& name : file.names()) {
-    try {
-      const auto buffer = file.load(name, cpu);
-      const Summary summary = summarize(*buffer);
-      document.push_back(as_json(*buffer->get_tensor(), summary));
-      table.push_back(as_row(*buffer->get_tensor(), summary));
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::unsupported || file.names().size() == 1) throw;
-      if (!unsupported) unsupported = error;
-      document.push_back({{"name", name}, {"error", error.what()}});
+  ProgressBar progress;
+  for (auto& [name, found, pieces] : list_tensors(file, progress)) {
+    if (const Error* error = std::get_if<Error>(&found)) {
+      if (!unsupported) unsupported = *error;
+      document.push_back({{"name", name}, {"error", error->what()}});
       table.push_back({name, "unsupported"});
+      continue;
     }
+    const TensorDesc& desc = std::get<TensorDesc>(found);
+    const Summary summary = summarize(desc, std::exchange(pieces, nullptr));
+    document.push_back(as_json(desc, summary));
+    table.push_back(as_row(desc, summary));
   }
-  flags.json ? print_json(document) : print_table(table);
+  progress.erase();
+  if (flags.json) {
+    print_json(document);
+  } else {
+    print_table(table);
+    print_metadata(file);
+  }
   if (unsupported) throw Error(*unsupported);
 }
 

@@ -34,7 +34,7 @@ void add_device(CLI::App& app, std::optional<std::string>& device) {
 void add_source(CLI::App& app, Text name, Text help, Source& source) {
   LoadOptions& options = source.options;
   app.add_option(name, source.path, help)->required();
-  add_value(app, "--tensor", "NAME", "Which tensor, of a file that holds several",
+  add_value(app, "--tensor", "NAME", "Only this tensor, of a file that holds several",
             [&](Text text) { options.tensor = text; });
   add_value(app, "--shape", "A,B,...", "The shape of raw input; one size may be -1",
             [&](Text text) { options.shape = parse_list<std::int64_t>(text, ",xX"); });
@@ -121,7 +121,7 @@ void group_for_pictures(const std::vector<CLI::Option*>& options, PictureFlags& 
 }
 
 void add_flags(CLI::App& app, ConvertFlags& flags) {
-  add_source(app, "IN", "A .npy, .safetensors, .tensor, .bin, .raw, .jpg or .png file",
+  add_source(app, "IN", "A .npy, .npz, .safetensors, .pb, .tensor, .bin, .raw, .jpg or .png file",
              flags.source);
   app.add_option("OUT", flags.output, "Its extension picks the format; .png shows the tensor")
       ->required();
@@ -132,13 +132,33 @@ void add_flags(CLI::App& app, ConvertFlags& flags) {
             [&](Text text) { set_layouts(flags, text); });
   add_normalization(app, flags.copy);
   add_quantization(app, flags);
+  app.add_flag("--compress", flags.compress, "Compress a .npz output");
   std::vector<CLI::Option*> for_pictures = add_fitting(app, flags.picture);
   for_pictures.push_back(app.add_flag("--gray", flags.picture.gray, "Give one channel, the luma"));
   group_for_pictures(for_pictures, flags.picture);
 }
 
+void add_settings(CLI::App& app, std::map<std::string, std::string>& settings) {
+  const auto set = [&settings](Text key, Text value) {
+    if (!settings.emplace(key, value).second) throw UsageError(quote(key) + " is set twice");
+  };
+  const auto set_each = [set](const CLI::results_t& pairs) {
+    for (Text pair : pairs) {
+      const std::size_t split = pair.find('=');
+      if (split == 0 || split == pair.npos) {
+        throw UsageError("--set takes KEY=VALUE, not " + quote(pair));
+      }
+      set(trim(pair.substr(0, split)), pair.substr(split + 1));
+    }
+    return true;
+  };
+  app.add_option("--set", set_each, "A setting of a model's engine, such as threads=1")
+      ->type_name("KEY=VALUE")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+}
+
 void add_flags(CLI::App& app, RunFlags& flags) {
-  app.add_option("PIPELINE", flags.pipeline, "A pipeline's JSON file, or an .onnx model")
+  app.add_option("PIPELINE", flags.pipeline, "A pipeline's JSON file, or an .onnx or .ort model")
       ->required();
   add_device(app, flags.device);
   const auto add_files = [&](Text flag, Text help, std::vector<std::string>& files) {
@@ -148,16 +168,17 @@ void add_flags(CLI::App& app, RunFlags& flags) {
         ->expected(1, -1)
         ->allow_extra_args();
   };
-  add_files("--input", "The file for each input", flags.inputs);
+  add_files("--input", "The file for each input; one with a default needs none", flags.inputs);
   add_files("--output", "A file for each output that is wanted", flags.outputs)->required();
+  add_settings(app, flags.settings);
   app.add_flag("--stats", flags.stats,
-               "Print the transfers, and what was staged or synced in vain");
+               "Print the providers, the transfers, and what was staged or synced in vain");
   group_for_pictures(add_fitting(app, flags.picture), flags.picture);
   group_for_pictures(add_normalization(app, flags.copy), flags.picture);
 }
 
 void add_flags(CLI::App& app, InspectFlags& flags) {
-  add_source(app, "FILE", "A .npy, .safetensors, .tensor, .bin or .raw file", flags.source);
+  add_source(app, "FILE", "A .npy, .npz, .safetensors, .pb, .tensor, .bin or .raw file", flags.source);
   app.add_flag("--json", flags.json, "Print JSON");
 }
 

@@ -31,4 +31,12 @@ void print_json(const Json& document) {
   std::cout << document.dump(2, ' ', true, Json::error_handler_t::replace) << '\n';
 }
 
+void flush_output() {
+  if (!std::cout.flush()) fail(ErrorCode::io, "cannot write to standard output");
+}
+
+void print_warning(std::string_view message) {
+  std::cerr << "tbuf: warning: " << printable(message) << '\n';
+}
+
 }  // namespace tbuf::command

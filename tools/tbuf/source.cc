@@ -3,24 +3,31 @@
 
 namespace tbuf::command {
 
+std::optional<FileFormat> format_named_by(const std::string& path) {
+  try {
+    return file_format(path);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
 TensorFile open_source(const Source& source) {
   const LoadOptions& options = source.options;
-  std::optional<FileFormat> format;
-  try {
-    format = file_format(source.path);
-  } catch (const Error&) {
-    if (!options.shape) throw;
-  }
-  const bool is_raw = format.value_or(FileFormat::raw) == FileFormat::raw;
-  if (is_raw && !(options.shape && options.dtype)) {
-    throw UsageError(
-        concat(quote(source.path), " is raw binary, so give its --shape and --input-dtype"));
-  }
-  if (!is_raw && options.shape) {
+  const std::optional<FileFormat> format = format_named_by(source.path);
+  if (options.shape && format.value_or(FileFormat::raw) != FileFormat::raw) {
     throw UsageError(
         concat("--shape is for raw binary, and ", quote(source.path), " states its own"));
   }
-  return TensorFile(source.path, options);
+  try {
+    return TensorFile(source.path, options);
+  } catch (const Error& error) {
+    const bool is_raw = format == FileFormat::raw || options.shape;
+    if (error.code() != ErrorCode::invalid_argument || !is_raw || (options.shape && options.dtype)) {
+      throw;
+    }
+    throw UsageError(
+        concat(quote(source.path), " is raw binary, so give its --shape and --input-dtype"));
+  }
 }
 
 }  // namespace tbuf::command
