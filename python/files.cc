@@ -49,11 +49,11 @@ void save_tensors(const fs::path& path, nb::handle given,
   std::vector<Tensor> tensors;
   if (is_mapping(given)) {
     for (const auto& [name, array] : items_of(given)) {
-      const Tensor tensor = tensor_from(array);
+      const Tensor tensor = source_from(array).tensor;
       tensors.push_back(viewed_as(tensor, desc_of(tensor).with_name(name)));
     }
   } else {
-    tensors.push_back(tensor_from(given));
+    tensors.push_back(source_from(given).tensor);
   }
   without_gil([&] {
     TensorFileWriter writer(path);
