@@ -91,30 +91,28 @@ class NamedRunner {
   const Runner& runner() const { return *runner_; }
 
   nb::dict run(nb::handle given_inputs, nb::handle given_outputs) {
-    std::vector<Tensor> held_outputs;
+    std::vector<nb::object> targets;  // The Tensor that each output is written into, if any.
     std::vector<TensorBuffer*> to;
+    const auto write_into = [&](std::size_t output, const nb::object& array) {
+      targets.resize(outputs_.size());
+      to.resize(outputs_.size());
+      targets[output] = nb::isinstance<Tensor>(array) ? array : nb::cast(tensor_from(array));
+      to[output] = nb::cast<const Tensor&>(targets[output]).buffer().get();
+    };
     std::optional<std::vector<std::size_t>> chosen;
     if (!given_outputs.is_none() && is_mapping(given_outputs)) {
-      to.resize(outputs_.size());
-      held_outputs.reserve(to.size());
-      outputs_.for_each_in(given_outputs, [&](std::size_t index, const nb::object& array) {
-        to[index] = held_outputs.emplace_back(tensor_from(array)).buffer().get();
-      });
+      outputs_.for_each_in(given_outputs, write_into);
     } else if (!given_outputs.is_none()) {
       chosen = indices_of_outputs(given_outputs);
     }
 
     std::vector<RunnerInput> held_inputs(inputs_.size());
     std::vector<TensorBuffer*> from(inputs_.size());
-    const auto is_left_out = [&](std::size_t output) {
-      return to.empty() || to[output] == nullptr;
-    };
     inputs_.for_each_in(given_inputs, [&](std::size_t index, const nb::object& array) {
-      if (std::ranges::any_of(output_on_[index], is_left_out)) {
-        held_inputs[index].share(array);
-      } else {
-        held_inputs[index].take(array, inputs_[index]);
+      for (const std::size_t output : output_on_[index]) {
+        if (to.empty() || to[output] == nullptr) write_into(output, array);
       }
+      held_inputs[index].take(array, inputs_[index]);
       from[index] = held_inputs[index].buffer();
     });
     for (std::size_t i = 0; i < runner_->get_input_tensors().size(); ++i) {
@@ -125,7 +123,12 @@ class NamedRunner {
     auto results = without_gil([&] { return runner_->evaluate(from, to); });
     nb::dict named;
     const auto add = [&](std::size_t index) {
-      if (results[index]) named[outputs_[index].name] = Tensor(std::move(results[index]));
+      std::unique_ptr<TensorBuffer>& result = results[index];
+      if (!result) return;
+      const bool is_target =
+          !to.empty() && to[index] != nullptr && *to[index]->get_tensor() == *result->get_tensor();
+      named[outputs_[index].name] =
+          is_target ? targets[index] : nb::cast(Tensor(std::move(result)));
     };
     for (std::size_t i = 0; i < (chosen ? chosen->size() : results.size()); ++i) {
       add(chosen ? (*chosen)[i] : i);

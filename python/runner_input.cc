@@ -43,7 +43,10 @@ RunnerInput::~RunnerInput() {
 }
 
 void RunnerInput::take(nb::handle array, RunnerPort& port) {
-  if (nb::isinstance<Tensor>(array)) return share(array);
+  if (nb::isinstance<Tensor>(array)) {
+    held_ = nb::cast<const Tensor&>(array);
+    return;
+  }
   if (borrow(array, port)) return;
   Source source = source_from(array, port.declared.get_dtype());
   if (source.is_copy) port.bytes_copied += source.tensor.bytes();

@@ -25,10 +25,8 @@ class RunnerInput {
 
   /// Shares the array's memory if it can, and otherwise copies and counts that.
   void take(nb::handle array, RunnerPort& port);
-  /// Always shares, and in such a way that views may outlive this.
-  void share(nb::handle array) { held_ = tensor_from(array); }
 
-  /// Null until one of those has been called.
+  /// Null until that has been called.
   TensorBuffer* buffer() const { return borrowed_ ? borrowed_.get() : held_.buffer().get(); }
 
  private:

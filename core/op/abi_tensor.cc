@@ -8,7 +8,6 @@ namespace tbuf::detail {
 namespace {
 
 Quantization quantization_of(const tbuf_tensor& tensor) {
-  if (tensor.quantization == TBUF_QUANTIZATION_NONE) return {};
   if (tensor.quantization == TBUF_QUANTIZATION_FIX_POINT) {
     return Quantization::fix_point(tensor.fix_point);
   }
@@ -50,11 +49,14 @@ TensorDesc from_abi(const tbuf_tensor& tensor) {
   if (tensor.rank > max_rank) {
     fail(ErrorCode::invalid_argument, "a tensor has rank ", tensor.rank, ", above ", max_rank);
   }
-  return TensorDesc(tensor.name != nullptr ? tensor.name : "",
-                    {tensor.shape, tensor.shape + tensor.rank}, static_cast<DType>(tensor.dtype))
-      .with_layout(tensor.layout != nullptr ? tensor.layout : "")
-      .with_format(static_cast<Format>(tensor.format))
-      .with_quantization(quantization_of(tensor));
+  TensorDesc desc(tensor.name != nullptr ? tensor.name : "",
+                  {tensor.shape, tensor.shape + tensor.rank}, static_cast<DType>(tensor.dtype));
+  if (tensor.layout != nullptr && *tensor.layout != '\0') desc = desc.with_layout(tensor.layout);
+  if (tensor.format != TBUF_FORMAT_LINEAR)
+    desc = desc.with_format(static_cast<Format>(tensor.format));
+  if (tensor.quantization != TBUF_QUANTIZATION_NONE)
+    desc = desc.with_quantization(quantization_of(tensor));
+  return desc;
 }
 
 AbiTensors::AbiTensors(const std::vector<TensorDesc>& descs) {

@@ -38,15 +38,20 @@ template <auto slot, class Item, class Add, class... Args>
 void OpInstance::collect(Add add, Args... args) {
   struct List {
     Add add;
-    tbuf_status status = TBUF_OK;
-    tbuf_error error{};
+    std::exception_ptr thrown{};
   } list{add};
   const auto sink = [](void* opaque, const Item* item) {
     List& self = *static_cast<List*>(opaque);
-    if (self.status == TBUF_OK) self.status = plugin::guard(&self.error, [&] { self.add(*item); });
+    try {
+      if (!self.thrown) self.add(*item);
+    } catch (...) {
+      self.thrown = std::current_exception();
+    }
   };
   call<slot>(args..., +sink, &list);
-  check(list.status, list.error);
+  if (!list.thrown) return;
+  tbuf_error error;
+  check(plugin::guard(&error, [&] { std::rethrow_exception(list.thrown); }), error);
 }
 
 Fields OpInstance::fields() {

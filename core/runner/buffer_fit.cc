@@ -9,21 +9,24 @@ std::int64_t batch_of(const TensorDesc& desc) {
 }
 
 bool is_alike(const TensorDesc& given, const TensorDesc& wanted) {
-  const auto agree = [](const auto& a, const auto& b) {
-    const std::remove_cvref_t<decltype(a)> unsaid{};
-    return a == b || a == unsaid || b == unsaid;
-  };
   const std::vector<std::int64_t>& shape = given.get_shape();
   if (shape.size() != wanted.get_shape().size()) return false;
   for (std::size_t axis = 1; axis < shape.size(); ++axis) {
     if (wanted.get_shape()[axis] != shape[axis] && wanted.get_shape()[axis] != -1) return false;
   }
+  const auto& [layout, wanted_layout] = std::tie(given.get_layout(), wanted.get_layout());
+  const auto& [scales, wanted_scales] =
+      std::tie(given.get_quantization(), wanted.get_quantization());
   return given.get_dtype() == wanted.get_dtype() && given.get_format() == wanted.get_format() &&
-         agree(given.get_layout(), wanted.get_layout()) &&
-         agree(given.get_quantization(), wanted.get_quantization());
+         (wanted_layout.empty() || layout.empty() || layout == wanted_layout) &&
+         (!wanted_scales || !scales || scales == wanted_scales);
 }
 
 TensorDesc labelled_like(const TensorDesc& given, const TensorDesc& model) {
+  const auto is_bare = [](const TensorDesc& desc) {
+    return desc.get_layout().empty() && !desc.get_quantization();
+  };
+  if (is_bare(given) && is_bare(model)) return given;
   return given.with_layout(model.get_layout()).with_quantization(model.get_quantization());
 }
 

@@ -18,7 +18,9 @@ TensorDesc checked_input(const TensorDesc& given, const TensorDesc& declared) {
   // Scales along the batch go with their items.
   const bool has_fewer_scales = declared.get_quantization().axis() == 0 && batch_of(given) >= 0 &&
                                 batch_of(given) < batch_of(declared);
-  const TensorDesc& model = has_fewer_scales ? slice_batch(declared, 0, batch_of(given)) : declared;
+  std::optional<TensorDesc> fewer;
+  const TensorDesc& model =
+      has_fewer_scales ? fewer.emplace(slice_batch(declared, 0, batch_of(given))) : declared;
   if (!is_alike(given, model) || !is_within_batch(given, model))
     refuse_buffer("input", given, declared);
   return labelled_like(given, model);
@@ -96,7 +98,8 @@ const IoBinding::Entry& IoBinding::entry_at(std::size_t index) const {
 }
 
 TensorDesc IoBinding::Entry::checked_as_input(const TensorDesc& given) const {
-  if (!traits.is_estimate || given.get_dtype() != declared.get_dtype()) {
+  if (!traits.is_estimate || given.get_shape().empty() ||
+      given.get_dtype() != declared.get_dtype()) {
     return checked_input(given, declared);
   }
   return checked_input(given, declared.with_shape(given.get_shape()));

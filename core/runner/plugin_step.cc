@@ -121,7 +121,12 @@ void PluginStep::announce_shapes() {
   for (CallEntry& entry : entries_) {
     const StepTensor& tensor = entry.tensor;
     if (entry.intent != TBUF_SPAN_READ || tensor.is_left_out()) continue;
-    inputs_.add(tensor.placement().desc.with_strides({}).with_name(tensor.name()));
+    const TensorDesc& given = tensor.placement().desc;
+    if (given.is_dense() && given.get_name() == tensor.name()) {
+      inputs_.add(given);
+    } else {
+      inputs_.add(given.with_strides({}).with_name(tensor.name()));
+    }
     in_call_.push_back(&entry);
   }
 
@@ -263,8 +268,6 @@ void PluginStep::place_all() {
 
 void PluginStep::locate(CallEntry& entry) {
   const Placement& used = *entry.used;
-  // An op that works in place may leave bytes as they are.
-  const std::uint32_t intent = entry.intent | (entry.tensor.is_in_place() ? TBUF_SPAN_READ : 0);
   entry.locations.resize(used.pieces.size());
   for (std::size_t i = 0; i < used.pieces.size(); ++i) {
     const auto& [memory, offset] = used.pieces[i];
@@ -274,8 +277,7 @@ void PluginStep::locate(CallEntry& entry) {
       entry.locations[i] = {reinterpret_cast<std::uintptr_t>(first_byte.host())};
     } else {
       entry.locations[i] =
-          reach_.locate(OpReach::span_of(used, i, entry.objection ? entry.intent : intent),
-                        *running_, entry.accesses);
+          reach_.locate(OpReach::span_of(used, i, entry.intent), *running_, entry.accesses);
     }
   }
   entry.argument = {sizeof(tbuf_argument),

@@ -185,8 +185,9 @@ std::vector<std::unique_ptr<TensorBuffer>> Runner::evaluate(
   results.reserve(state_->graph->outputs.size());
   state_->run(inputs, outputs, Call::evaluate, [&](detail::JobBuffers& job) {
     for (std::size_t i = 0; i < job.plans.size(); ++i) {
+      std::optional<Placement>& result = job.plans[i].result;
       results.push_back(
-          detail::BufferState::make_buffer(std::move(job.plans[i].result).value_or(job.output(i))));
+          detail::BufferState::make_buffer(result ? std::move(*result) : job.output(i)));
     }
   });
   return results;

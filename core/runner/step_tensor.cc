@@ -110,12 +110,19 @@ const Placement& StepTensor::provide_output(const TensorDesc& desc,
 }
 
 const Placement& StepTensor::fit_in_buffer(const TensorDesc& desc) {
+  plan_->result.reset();
+  if (last_whole_fit_ && last_whole_fit_->first == desc &&
+      last_whole_fit_->second == given_->desc) {
+    return *(placement_ = given_);
+  }
   const std::optional<TensorDesc> part =
       filled_by(desc, given_->desc, plan_->may_fill(batch_of(desc)));
   if (!part) refuse_buffer("output", given_->desc, desc);
   const TensorDesc labelled = labelled_like(*part, desc);
-  plan_->result.reset();
-  if (labelled == given_->desc) return *(placement_ = given_);
+  if (labelled == given_->desc) {
+    last_whole_fit_.emplace(desc, labelled);
+    return *(placement_ = given_);
+  }
   plan_->result = Placement{labelled, {}};
   take_first_items(*given_, *plan_->result);
   return *(placement_ = &*plan_->result);

@@ -66,8 +66,6 @@ class StepTensor {
   bool is_left_out() const {
     return given_ != nullptr && plan_ == nullptr && given_->pieces.empty();
   }
-  /// Whether the running job writes it onto one of its inputs.
-  bool is_in_place() const { return plan_ != nullptr && plan_->is_in_place; }
 
   /// Once a job has given it another shape than was described, its descriptions count as unknown.
   bool was_misdescribed() const { return was_misdescribed_.load(std::memory_order_relaxed); }
@@ -107,6 +105,8 @@ class StepTensor {
   const Placement* given_ = nullptr;
   OutputPlan* plan_ = nullptr;
   const Placement* placement_ = nullptr;
+  // A result, and a buffer that was found to be just right for it.
+  std::optional<std::pair<TensorDesc, TensorDesc>> last_whole_fit_;
   std::atomic<bool> was_misdescribed_{false};
 
   Counter bytes_staged_;

@@ -1,6 +1,7 @@
 #include "core/types/geometry.h"
 
 #include <numeric>
+#include <span>
 
 #include "core/base/text.h"
 
@@ -39,7 +40,8 @@ std::int64_t width_of(Format format) {
 /// Fills in the dense strides, and returns the stored elements with their padding.
 std::int64_t lay_out_densely(detail::Geometry& geometry, const Shape& shape, Format format,
                              const Sizes& sizes) {
-  std::vector<int> order(shape.size());
+  std::array<int, max_rank> axes{};
+  const std::span order(axes.data(), shape.size());
   std::iota(order.begin(), order.end(), 0);
   if (format == Format::hwc8 || format == Format::hwc16) {
     std::rotate(order.end() - 3, order.end() - 2, order.end());

@@ -1,12 +1,13 @@
 """Generates tokens with a decoder whose KV cache stays in place, on the device of TBUF_DEVICE."""
 
+import numpy as np
 import tensorbuf
 from decoder_model import CACHES, HEAD_SIZE, HEADS, make_decoder
 
 
 def generate(runner: tensorbuf.Runner, prompt: list[int], count: int) -> list[int]:
-    shape = (1, HEADS, len(prompt) + count, HEAD_SIZE)
-    caches = {name: tensorbuf.Tensor(shape, "float32", runner.device) for name in CACHES.values()}
+    empty = tensorbuf.from_dlpack(np.zeros((1, HEADS, len(prompt) + count, HEAD_SIZE), np.float32))
+    caches = {name: empty.convert(device=runner.device) for name in CACHES.values()}
     tokens, new = list(prompt), prompt
     for _ in range(count):
         step = {"tokens": [new], "last": [len(tokens) - 1], "length": len(tokens)}

@@ -111,7 +111,7 @@ def test_an_input_with_an_initializer_is_optional(device):
     assert (list(runner.inputs), list(runner.optional_inputs)) == (["x"], ["w"])
     assert values(runner.run({"x": [1, 2], "w": [3, 4]})) == {"y": [4, 6]}
     assert values(runner.run({"x": [1, 2]})) == {"y": [11, 22]}
-    with refused("invalid_argument", r"'w' float32 \[2\]"):
+    with refused("invalid_argument", r"'w' takes float32 \[2\]"):
         runner.run({"x": [1, 2], "w": [3]})
 
 
@@ -238,8 +238,8 @@ def test_state_is_in_place_only_if_the_caller_says_so(device):
 
 
 def test_a_cache_whose_size_is_an_expression_grows_in_place(device):
-    graph = '(float[p,2] past, float[1,2] new) => (float["p + 1",2] present) '
-    model = built(graph + "{ present = Concat<axis = 0>(past, new) }")
+    graph = "(float[p,2] past, float[1,2] new) => (float[p___1,2] present) "
+    model = built(graph + "{ present = Concat<axis = 0>(past, new) }").replace(b"p___1", b"p + 1")
     runner = Runner(model, device, in_place={"present": "past"})
     rows = np.arange(8, dtype=np.float32).reshape(4, 2)
     cache, source = Tensor((4, 2), "float32", device), from_dlpack(rows).to(device)
