@@ -37,9 +37,9 @@ bool holds_dtype(const Py_buffer& view, DType dtype) {
 
 }  // namespace
 
-RunnerInput::~RunnerInput() {
-  borrowed_.reset();
-  if (view_.obj != nullptr) PyBuffer_Release(&view_);
+RunnerInput::Loan::~Loan() {
+  buffer.reset();
+  if (view.obj != nullptr) PyBuffer_Release(&view);
 }
 
 void RunnerInput::take(nb::handle array, RunnerPort& port) {
@@ -57,18 +57,21 @@ void RunnerInput::take(nb::handle array, RunnerPort& port) {
 /// what DLPack does.
 bool RunnerInput::borrow(nb::handle array, RunnerPort& port) {
   if (PyObject_CheckBuffer(array.ptr()) == 0) return false;
-  if (PyObject_GetBuffer(array.ptr(), &view_, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) != 0) {
+  auto loan = std::make_unique<Loan>();
+  Py_buffer& view = loan->view;
+  if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) != 0) {
     PyErr_Clear();
-    view_.obj = nullptr;
+    view.obj = nullptr;
     return false;
   }
   const DType dtype = port.declared.get_dtype();
-  if (!holds_dtype(view_, dtype)) return false;
-  const std::span shape(view_.shape, view_.ndim);
+  if (!holds_dtype(view, dtype)) return false;
+  const std::span shape(view.shape, view.ndim);
   if (!port.last_array || !std::ranges::equal(shape, port.last_array->get_shape())) {
     port.last_array.emplace(port.declared.get_name(), Shape(shape.begin(), shape.end()), dtype);
   }
-  borrowed_ = TensorBuffer::wrap_host(*port.last_array, static_cast<const void*>(view_.buf));
+  loan->buffer = TensorBuffer::wrap_host(*port.last_array, static_cast<const void*>(view.buf));
+  loan_ = std::move(loan);
   return true;
 }
 

@@ -18,23 +18,28 @@ struct RunnerPort {
 /// the GIL held.
 class RunnerInput {
  public:
-  RunnerInput() = default;
-  RunnerInput(const RunnerInput&) = delete;
-  RunnerInput& operator=(const RunnerInput&) = delete;
-  ~RunnerInput();
-
   /// Shares the array's memory if it can, and otherwise copies and counts that.
   void take(nb::handle array, RunnerPort& port);
 
   /// Null until that has been called.
-  TensorBuffer* buffer() const { return borrowed_ ? borrowed_.get() : held_.buffer().get(); }
+  TensorBuffer* buffer() const { return loan_ ? loan_->buffer.get() : held_.buffer().get(); }
 
  private:
+  /// An array's memory, through the buffer protocol.
+  struct Loan {
+    Loan() = default;
+    Loan(const Loan&) = delete;
+    Loan& operator=(const Loan&) = delete;
+    ~Loan();
+
+    Py_buffer view{};
+    std::unique_ptr<TensorBuffer> buffer;
+  };
+
   bool borrow(nb::handle array, RunnerPort& port);
 
   Tensor held_;
-  Py_buffer view_{};
-  std::unique_ptr<TensorBuffer> borrowed_;
+  std::unique_ptr<Loan> loan_;
 };
 
 }  // namespace tbuf::python

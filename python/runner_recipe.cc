@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-#include <algorithm>
+#include <fstream>
 
 namespace tbuf::python {
 namespace {
@@ -126,18 +126,24 @@ nb::dict fields_of_settings(const nb::dict& settings) {
 
 // ---- Models ----
 
-/// An ONNX file begins with the tag of its version, and a file of ONNX Runtime's own format has
-/// zeros. Any other bytes are a path.
+/// The tag of a model's version, with which no JSON begins.
+constexpr char onnx_first_byte = '\x08';
+
+/// A file of ONNX Runtime's own format has zeros. Bytes that are no model are a path.
 bool holds_a_model(nb::handle given) {
   if (!nb::isinstance<nb::bytes>(given)) return false;
   const auto bytes = nb::borrow<nb::bytes>(given);
   const std::string_view text(bytes.c_str(), bytes.size());
-  return text.starts_with('\x08') || text.find('\0') != std::string_view::npos;
+  return text.starts_with(onnx_first_byte) || text.find('\0') != std::string_view::npos;
 }
 
 bool names_a_model(const std::filesystem::path& path) {
   const std::string extension = path.extension();
-  return strcasecmp(extension.c_str(), ".onnx") == 0 || strcasecmp(extension.c_str(), ".ort") == 0;
+  if (strcasecmp(extension.c_str(), ".onnx") == 0 || strcasecmp(extension.c_str(), ".ort") == 0) {
+    return true;
+  }
+  std::error_code absent;
+  return is_regular_file(path, absent) && std::ifstream(path).peek() == onnx_first_byte;
 }
 
 /// Loads the library of this interpreter's own wheel, which the op then finds by its name.

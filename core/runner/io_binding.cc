@@ -241,12 +241,6 @@ void IoBinding::allow_in_place(const std::string& output, const std::string& inp
   bound_.plans[written - outputs_.entries.data()].partner = partner;
 }
 
-void IoBinding::allow_as(const IoBinding& other) {
-  for (std::size_t i = 0; i < bound_.plans.size(); ++i) {
-    bound_.plans[i].partner = other.bound_.plans[i].partner;
-  }
-}
-
 // ---- One job ----
 
 std::unique_ptr<IoBinding, IoBinding::Unbind> IoBinding::bind(
@@ -371,12 +365,12 @@ void IoBinding::bind_own_output(std::size_t index, Call call) {
   };
   // This waits for an earlier job that is still sizing the buffer, and so may learn from that.
   const Placement* now = is_unknown() ? nullptr : &BufferState::use(output.own.get());
-  if (now == nullptr || is_unknown()) {
+  const auto leave_to_job = [&] {
     plan.room = OutputPlan::Room::own;
     output.last_checked.reset();
     bound_.output(index).desc = result;
-    return;
-  }
+  };
+  if (now == nullptr || is_unknown()) return leave_to_job();
 
   // The next use of a buffer must wait for a queued job that may size it. So only the first such
   // job with these shapes may, and a program that repeats them can queue its work ahead.
@@ -388,7 +382,12 @@ void IoBinding::bind_own_output(std::size_t index, Call call) {
   const TensorDesc& declared = output.declared;
   if (declared.is_dynamic() ? now->desc != result
                             : !filled_by(result, now->desc, is_within_batch(now->desc, declared))) {
-    output.new_room = output.room_for(result);
+    try {
+      output.new_room = output.room_for(result);
+    } catch (const Error& error) {
+      if (!output.traits.is_estimate || error.code() != ErrorCode::out_of_memory) throw;
+      return leave_to_job();
+    }
   }
   bind_checked_output(index, output.new_room ? *output.new_room : *now);
 }

@@ -33,8 +33,6 @@ class IoBinding {
   void set_input_shape(const std::string& name, const std::vector<std::int64_t>& shape);
 
   void allow_in_place(const std::string& output, const std::string& input);
-  /// Allows what another binding of the same graph does.
-  void allow_as(const IoBinding& other);
 
   // ---- One job ----
 

@@ -15,6 +15,10 @@ namespace {
 /// Every backend allocates so, which is why a staged copy suits any op.
 constexpr std::uint64_t allocation_alignment = 256;
 
+TensorDesc of_unknown_shape(const TensorDesc& desc) {
+  return {desc.get_name(), {-1}, desc.get_dtype()};
+}
+
 /// A layout does not carry over to another rank.
 TensorDesc reshaped(const TensorDesc& desc, std::vector<std::int64_t> shape) {
   const bool keeps_rank = shape.size() == desc.get_shape().size();
@@ -177,6 +181,15 @@ void PluginStep::find(CallEntry& entry) {
   }
 }
 
+/// An estimate for which there is no memory is left for the op to prove.
+void PluginStep::find_if_credible(CallEntry& entry) try {
+  find(entry);
+} catch (const Error& error) {
+  const bool is_estimate = estimates_ && entry.intent == TBUF_SPAN_WRITE && !entry.staging_slot;
+  if (!is_estimate || error.code() != ErrorCode::out_of_memory) throw;
+  entry.describe(of_unknown_shape(*entry.desc));
+}
+
 /// Has the op work on a copy if it objects to the tensor, and fills that copy for an input.
 void PluginStep::stage(CallEntry& entry) {
   if (!entry.objection) return;
@@ -225,7 +238,7 @@ void PluginStep::expect(CallEntry& output, const TensorDesc& described) const {
                         ? *output.desc
                         : reshaped(described, {shape->begin(), shape->end()}));
   } else if (tensor.was_misdescribed()) {
-    output.describe(TensorDesc(tensor.name(), {-1}, described.get_dtype()));
+    output.describe(of_unknown_shape(described));
   } else {
     output.describe(described);
   }
@@ -241,7 +254,7 @@ void PluginStep::place_all() {
     }
     if (entry.argument.flags == TBUF_ARGUMENT_UNREAD) continue;
     if (!entry.desc->is_dynamic()) {
-      find(entry);
+      find_if_credible(entry);
     } else if (entry.staging_slot) {
       fail(ErrorCode::invalid_argument, "op ", quote(clone_->creator().name), " wants ",
            entry.desc->to_string(), " in a block, though its size depends on the data");

@@ -56,6 +56,7 @@ class PluginStep final : public StepExecutor {
   void expect(CallEntry& output, const TensorDesc& described) const;
   void place_all();
   void find(CallEntry& entry);
+  void find_if_credible(CallEntry& entry);
   void keep_from_pool() const;
   bool shapes_changed() const;
   void announce_shapes();

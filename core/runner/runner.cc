@@ -1,5 +1,6 @@
 #include "tbuf/run/runner.h"
 
+#include <map>
 #include <mutex>
 
 #include "core/base/text.h"
@@ -46,6 +47,10 @@ struct Runner::State {
                               binding.own_outputs();
                             }};
   std::string name;
+
+  // The binding knows this too, but cloning must not wait for a job's turn to end.
+  std::mutex in_place_mutex;
+  std::map<std::string, std::string> in_place;
 };
 
 std::unique_ptr<Runner> Runner::create(const Pipeline& pipeline, const Device& device) {
@@ -55,8 +60,11 @@ std::unique_ptr<Runner> Runner::create(const Pipeline& pipeline, const Device& d
 
 std::unique_ptr<Runner> Runner::clone() const {
   auto state = std::make_unique<State>(state_->graph, state_->device);
-  const std::scoped_lock turn(state_->turn);
-  state->binding.allow_as(state_->binding);
+  {
+    const std::scoped_lock lock(state_->in_place_mutex);
+    state->in_place = state_->in_place;
+  }
+  for (const auto& [output, input] : state->in_place) state->binding.allow_in_place(output, input);
   return std::unique_ptr<Runner>(new Runner(std::move(state)));
 }
 
@@ -85,6 +93,8 @@ const std::vector<const TensorDesc*>& Runner::get_optional_input_tensors() const
 void Runner::allow_in_place(const std::string& output, const std::string& input) {
   const std::scoped_lock turn(state_->turn);
   state_->binding.allow_in_place(output, input);
+  const std::scoped_lock lock(state_->in_place_mutex);
+  state_->in_place[output] = input;
 }
 
 std::vector<TensorDesc> Runner::describe_outputs(const std::vector<TensorDesc>& inputs) const {

@@ -39,8 +39,8 @@ std::string remedy_for(Staging reason, const DeviceState& device) {
     case Staging::two_homes:
       return "Two steps reach different banks: connect them to the same one.";
     case Staging::op_copy:
-      return "An op made it elsewhere and copied it, as it must if the size is not known "
-             "beforehand: pass a buffer of the right shape.";
+      return "An op copied it. An engine does so if it does not know the size beforehand: pass a "
+             "buffer of the right shape. A Python callable's tensors are always copied.";
   }
   return {};
 }

@@ -1,5 +1,7 @@
 """Generates tokens with a decoder whose KV cache stays in place, on the device of TBUF_DEVICE."""
 
+from typing import Any
+
 import numpy as np
 import tensorbuf
 from decoder_model import CACHES, HEAD_SIZE, HEADS, make_decoder
@@ -10,7 +12,7 @@ def generate(runner: tensorbuf.Runner, prompt: list[int], count: int) -> list[in
     caches = {name: empty.convert(device=runner.device) for name in CACHES.values()}
     tokens, new = list(prompt), prompt
     for _ in range(count):
-        step = {"tokens": [new], "last": [len(tokens) - 1], "length": len(tokens)}
+        step: dict[str, Any] = {"tokens": [new], "last": [len(tokens) - 1], "length": len(tokens)}
         logits = runner.run({**step, **caches})["logits"].numpy()
         new = [int(logits[0, -1].argmax())]
         tokens += new

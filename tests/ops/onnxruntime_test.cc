@@ -199,7 +199,7 @@ TEST_P(OnnxRuntime, RunsAModelThatMisnamesItsOutputsSizes) {
       const auto run = [&](const Buffer& input, TensorBuffer* output) {
         if (is_queued) runner->execute_async({input.get()}, {output});
         if (!is_queued) runner->run({input.get()}, {output});
-        output->read<float>();  // It waits for the job, which may give it another shape.
+        output->sync_for_read();  // It waits for the job, which may give it another shape.
         return numbers_in(*output);
       };
       TensorBuffer* const own = runner->get_outputs()[0];

@@ -93,6 +93,16 @@ def test_a_wrong_fixed_size_is_corrected(device):
         assert values(runner.run({"x": x})) == {"y": [np.flatnonzero(x).tolist()]}
 
 
+def test_a_declared_size_that_no_memory_holds_does_no_harm(device):
+    graph = "(float[n] x) => (float[n,n,n] y) { s = Shape(x) t = Div(s, s) u = Concat<axis = 0>(t, t, s)"
+    runner = Runner(built(graph + " y = Reshape(x, u) }"), device)
+    assert runner.run({"x": np.ones(200_000, np.float32)})["y"].shape == (1, 1, 200_000)
+
+
+def test_a_models_file_may_have_any_name(model):
+    assert list(Runner(model.rename(model.with_name("blob")), "cpu").inputs) == ["x"]
+
+
 def test_only_the_filled_rows_come_back(device):
     runner = Runner(built("(float[n,2] x) => (float[n,2] y) { y = Neg(x) }"), device)
     room = Tensor((3, 2), "float32", device)

@@ -66,7 +66,7 @@ TEST(Fields, PlainJsonTakesTheWidestType) {
 
 TEST(Fields, BadJsonNamesTheFieldAndTheCause) {
   const std::pair<const char*, const char*> cases[] = {
-      {"null", "not a number"},
+      {"null", "give a string"},
       {"[[1]]", "an array"},
       {R"([1, "2"])", "not a value of type int64"},
       {"[true, 1]", "not a value of type bool"},

@@ -336,8 +336,8 @@ TEST_P(Runners, AnOutputsSizeMayDependOnTheData) {
   runner->run({input({1}, {-1}).get()}, outputs);
   EXPECT_EQ(outputs[1]->get_tensor()->get_shape(), Sizes{0});
   EXPECT_EQ(values_of<float>(*kept), (Floats{1, 3, 4}));
-  EXPECT_REFUSED(runner->run({kept.get()}, {output({3}).get(), outputs[1]}), invalid_argument,
-                 "get_outputs()");
+  EXPECT_REFUSED(runner->run({kept.get()}, {output({2}).get(), outputs[1]}), invalid_argument,
+                 "[3]", "[2]");
 }
 
 TEST_P(Runners, AnEmptyTensorRuns) {
