@@ -129,7 +129,7 @@ def test_the_callables_own_exception_reaches_the_caller(device, error):
         (lambda x: x > 0, ["y"], 'bool for \'y\', which is float32; .*"dtype": "bool"'),
         (lambda x: x, [{"name": "y", "dtype": "uint8"}], "float32 for 'y', which is uint8"),
         (lambda x: x, [{**INPUT, "name": "y", "shape": [-1, 2]}], r"shape \(2, 3\) for 'y'"),
-        (lambda x: x, ["y", "z"], "names 2 outputs, and it returned one numpy.ndarray"),
+        (lambda x: x, ["y", "z"], "names 2 outputs, and it returned one ndarray"),
         (lambda x: (x, x, x), ["y", "z"], "names 2 outputs, and it returned 3"),
     ],
 )

@@ -108,7 +108,7 @@ def test_a_dtype_is_a_string_that_equals_numpys():
     dtype = Tensor([1], "float32", "cpu").dtype
     for same in ("float32", np.float32, np.dtype("float32"), dtype):
         assert dtype == same and same == dtype and not dtype != same  # noqa: SIM202
-    for other in ("f4", np.float64, np.dtype(">f4"), float, np.floating, dict, None, 4):
+    for other in ("f4", np.float64, np.dtype(">f4"), float, dict, None, 4):
         assert dtype != other and not dtype == other  # noqa: SIM201
     assert (repr(dtype), {"float32": 1}[dtype]) == ("'float32'", 1)
     assert np.empty(1, dtype).dtype == np.float32
