@@ -20,7 +20,7 @@ X = np.array([[0, 1.5, 0], [-2, 0, 4]], np.float32)
 
 @pytest.fixture
 def run(tmp_path):
-    def run(*flags, graph=FIXED, x=X, name="x", fields=None, env=None, file="model.onnx"):
+    def run(*flags, graph=FIXED, x=X, name="x", fields=None, env=None, file="model.onnx", only=None):
         model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> main {graph}')
         (tmp_path / file).write_bytes(model.SerializeToString())
         np.save(tmp_path / "x.npy", x)
@@ -29,8 +29,8 @@ def run(tmp_path):
             file = "pipeline.json"
             (tmp_path / file).write_text(json.dumps({"ops": [step]}))
         command = ["tools/tbuf/tbuf", "run", tmp_path / file, "--input", f"{name}={tmp_path}/x.npy"]
-        for output in model.graph.output:
-            command += ["--output", f"{output.name}={tmp_path}/{output.name}.npy"]
+        for output in only or [output.name for output in model.graph.output]:
+            command += ["--output", f"{output}={tmp_path}/{output}.npy"]
         result = subprocess.run(
             [*command, *flags], env=os.environ | (env or {}), capture_output=True, text=True
         )
@@ -58,12 +58,14 @@ def bytes_staged(result):
 
 
 @pytest.mark.parametrize(
-    ("device", "staged"), [("cpu", 0), ("sim", 0), ("cuda:0", 96), ("xrt:0", 96)]
+    ("device", "staged"), [("cpu", 48), ("sim", 48), ("cuda:0", 144), ("xrt:0", 144)]
 )
 def test_runs_anywhere_and_counts_what_the_host_op_stages(run, device, staged):
     result = run("--device", device, "--stats")
     assert_right(result)
+    # The size of `at` depends on the data, so the op copies its 48 bytes on every device.
     assert bytes_staged(result) == staged
+    assert re.search("^providers +CPUExecutionProvider$", result.stdout, re.MULTILINE)
 
 
 def test_takes_the_extension_in_any_case(run):
@@ -74,6 +76,40 @@ def test_takes_the_extension_in_any_case(run):
 def test_follows_a_dynamic_input_whatever_the_model_says_of_its_output(run, declared):
     result = run(graph=f"(float[h,w] x) => ({declared}) {{ y = Transpose(x) }}")
     np.testing.assert_array_equal(result.outputs["y"], X.T, strict=True)
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim"])
+def test_an_input_with_a_default_may_be_given(run, tmp_path, device):
+    graph = """(float[2,3] x, float[1] v, float[3] w) => (float[2,3] y)
+        <float[1] v = {10}, float[3] w = {1, 2, 3}> { t = Add(x, w) y = Add(t, v) }"""
+    result = run("--device", device, graph=graph)
+    np.testing.assert_array_equal(result.outputs["y"], X + [11, 12, 13])
+    onnx.save_tensor(onnx.numpy_helper.from_array(np.float32([4, 5, 6])), tmp_path / "input_1.pb")
+    result = run("--device", device, "--input", f"w={tmp_path}/input_1.pb", graph=graph)
+    np.testing.assert_array_equal(result.outputs["y"], X + [14, 15, 16])
+
+
+def test_an_input_of_any_rank_and_an_output_of_another_than_declared(run):
+    result = run(graph="(float[] x) => (float[] y) { y = Neg(x) }")
+    np.testing.assert_array_equal(result.outputs["y"], -X, strict=True)
+
+
+def test_fetches_only_the_outputs_that_are_named(run):
+    assert_refused(run(only=["z"]), "no output 'z'", "'y' float32", "'at' int64")
+    result = run("--device", "cpu", "--stats", only=["y"])
+    assert (list(result.outputs), bytes_staged(result)) == (["y"], 0)
+
+
+def test_settings_reach_the_engine(run, tmp_path):
+    assert_refused(run("--set", "threads=many"), "threads", "whole number")
+    assert_refused(run("--set", "thraeds=1"), "thraeds")
+    optimised = tmp_path / "saved=.ort"
+    flags = ["--set", "threads=1", "--set", f"optimized_model_filepath={optimised}"]
+    assert_right(run(*flags, "--set", f"profile={tmp_path}/trace", "--set", "graph_optimization_level=basic"))
+    assert len(list(tmp_path.glob("trace*.json"))) >= 1
+    files = ["--input", f"x={tmp_path}/x.npy", "--output", f"y={tmp_path}/y.npz"]
+    subprocess.run(["tools/tbuf/tbuf", "run", optimised, *files], check=True)
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npz")["y"], -X, strict=True)
 
 
 def test_says_what_the_input_should_have_been(run):
@@ -106,7 +142,7 @@ def test_a_gpu_build_gets_our_stream_and_device_memory(run, fields, providers):
     result = run("--device", "cuda:1", "--stats", fields=fields, env=GPU_BUILD)
     assert_right(result)
     assert re.findall(r".* on GPU .*", result.stdout) == providers
-    assert bytes_staged(result) == 0
+    assert bytes_staged(result) == 48
 
 
 @pytest.mark.parametrize(("offset", "staged"), [(4, 24), (256, 0)])

@@ -305,6 +305,11 @@ def test_run_fits_a_picture_to_the_input_as_convert_does(run, converted, device)
         assert_within(0, run(declared, *flags, *size, "--device", device), expected)
 
 
+def test_run_warns_that_an_integer_input_truncates_what_is_normalised(run):
+    declared = {"shape": [1, 8, 8, 3], "dtype": "uint8"}
+    run(declared, "--std", "255", warns=True, says=["uint8", "--std are truncated"])
+
+
 def test_run_gives_the_op_preprocess_the_whole_picture(run, converted):
     fields = {"pixel_format": "rgb", "width": 8, "height": 6, "dtype": "uint8", "layout": "NHWC"}
     found = run({"shape": [-1, -1, 3], "dtype": "uint8"}, op="preprocess", fields=fields)

@@ -1,5 +1,6 @@
 import json
 import re
+import resource
 from pathlib import Path
 
 import numpy as np
@@ -83,12 +84,35 @@ def test_statistics_count_staged_bytes_and_give_the_remedy(run):
     assert total > 0 and re.search(f"^bytes staged +{total}$", report, re.MULTILINE)
 
 
+def test_statistics_that_cannot_be_printed_write_no_output(run):
+    with open("/dev/full", "w") as full:
+        run(*FILES, "--stats", stdout=full, status=1, says="standard output")
+
+
+def test_more_outputs_than_files_may_be_open(run):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+
+    run(*FILES, *[f"fixed={index}.npy" for index in range(100)], preexec_fn=limit)
+    assert all(np.array_equal(np.load(f"{index}.npy"), PLANES * 4) for index in range(100))
+
+
+def test_an_input_is_known_by_its_first_bytes(run):
+    Path("image.npy").rename("infer.voxels")
+    run("--input", "image=infer.voxels", *FILES[2:])
+    assert np.array_equal(np.load("planes.npy"), PLANES)
+
+
 @pytest.mark.parametrize(
     "flags, status, says",
     [
         (FILES[:2], 2, "--output"),
         (["--input", "image.npy", *FILES[2:]], 2, "NAME=FILE"),
         ([*FILES, *FILES[:2]], 2, "twice"),
+        ([*FILES, "--set", "threads"], 2, "KEY=VALUE"),
+        ([*FILES, "--set", "threads=1", "--set", "threads=2"], 2, "twice"),
+        ([*FILES, "--set", "threads=1"], 2, "is for a model"),
+        (["--input", "image=absent.npy", "--output", "planes=missing/x.npy"], 1, "cannot write"),
         (FILES[2:], 1, "--input image=FILE"),
         (["--input", "imgae=image.npy", *FILES[2:]], 1, ["'imgae'", "'image' uint8 [2, 2, 2, 3]"]),
         ([*FILES, "--output", "plane=x.npy"], 1, ["'plane'", "'planes' float32", "'fixed' int8"]),

@@ -1,6 +1,9 @@
 #include <algorithm>
+#include <list>
 
+#include "core/io/atomic_file.h"
 #include "tools/tbuf/commands.h"
+#include "tools/tbuf/destination.h"
 #include "tools/tbuf/output.h"
 #include "tools/tbuf/picture_tensors.h"
 
@@ -43,7 +46,8 @@ NamedFile resolve(const std::string& argument, const Descs& descs, std::string_v
        describe_all(descs));
 }
 
-std::vector<std::string> input_paths(const RunFlags& flags, const Descs& descs) {
+/// The first `required` of the inputs need a file. The path of any other is empty if it has none.
+std::vector<std::string> input_paths(const RunFlags& flags, const Descs& descs, std::size_t required) {
   std::vector<std::string> paths(descs.size());
   for (const std::string& argument : flags.inputs) {
     const NamedFile file = resolve(argument, descs, "input");
@@ -51,7 +55,7 @@ std::vector<std::string> input_paths(const RunFlags& flags, const Descs& descs) 
       throw UsageError(concat("--input gives ", quote(descs[file.tensor]->get_name()), " twice"));
     }
   }
-  for (std::size_t index = 0; index < descs.size(); ++index) {
+  for (std::size_t index = 0; index < required; ++index) {
     if (paths[index].empty()) {
       fail(ErrorCode::invalid_argument, "nothing gives the input ", descs[index]->to_string(),
            "; add --input ", descs[index]->get_name(), "=FILE");
@@ -60,11 +64,13 @@ std::vector<std::string> input_paths(const RunFlags& flags, const Descs& descs) 
   return paths;
 }
 
-/// The runner takes fewer batch items than were declared.
+/// The runner takes fewer batch items than were declared. An input whose rank a model leaves out is
+/// declared as a scalar, so there the runner must judge.
 bool fits(const TensorDesc& given, const TensorDesc& declared) {
   std::vector<std::int64_t> shape = given.get_shape();
   const std::vector<std::int64_t>& wanted = declared.get_shape();
-  if (!shape.empty() && !wanted.empty()) shape[0] = std::max(shape[0], wanted[0]);
+  if (wanted.empty()) return true;
+  if (!shape.empty()) shape[0] = std::max(shape[0], wanted[0]);
   return std::ranges::equal(shape, wanted, [](std::int64_t size, std::int64_t fixed) {
     return fixed == -1 || size == fixed;
   });
@@ -79,7 +85,7 @@ Device home_of(const TensorDesc& desc) {
 std::unique_ptr<TensorBuffer> read_input(const std::string& path, const TensorDesc& declared) {
   const Device device = home_of(declared);
   LoadOptions options{.dtype = declared.get_dtype()};
-  if (file_format(path) == FileFormat::raw) options.shape = declared.get_shape();
+  if (format_named_by(path) == FileFormat::raw) options.shape = declared.get_shape();
   const TensorFile file(path, options);
   const std::string& name = file.names().size() == 1 ? file.names().front() : declared.get_name();
   const TensorDesc given = file.describe(name);
@@ -104,19 +110,87 @@ std::unique_ptr<TensorBuffer> read_picture_input(const std::string& path,
   return load_picture(path, wanted, flags.picture, flags.copy, home_of(declared));
 }
 
-/// A model is a pipeline of one step, whose tensors the engine names.
-Pipeline read_pipeline(const std::filesystem::path& path) {
-  if (to_lower(path.extension().string()) != ".onnx") return Pipeline::load(path);
-  // Many models misstate their outputs' sizes, and here nothing needs them before the run.
-  const Fields fields = Fields().set("model", path.string()).set("trust_shapes", false);
-  return {.steps = {{Op("onnxruntime", fields)}}};
+/// A model is a pipeline of one step, which gives only the outputs that are asked for.
+Pipeline read_model(const RunFlags& flags) {
+  Fields fields;
+  for (const auto& [key, value] : flags.settings) fields.set(key, value);
+  const Op op("onnxruntime", fields.set("model", flags.pipeline));
+  const std::vector<TensorDesc> outputs = op.describe_outputs(op.describe_inputs());
+  Descs descs;
+  for (const TensorDesc& desc : outputs) descs.push_back(&desc);
+  Pipeline pipeline{.steps = {{op}}};
+  for (const std::string& argument : flags.outputs) {
+    const std::string& name = outputs[resolve(argument, descs, "output").tensor].get_name();
+    if (std::ranges::count(pipeline.outputs, name) == 0) pipeline.outputs.push_back(name);
+  }
+  return pipeline;
 }
+
+Pipeline read_pipeline(const RunFlags& flags) {
+  if (flags.settings.contains("model")) throw UsageError("--set cannot give the model");
+  const std::string extension = to_lower(std::filesystem::path(flags.pipeline).extension().string());
+  if (extension == ".onnx" || extension == ".ort") return read_model(flags);
+  if (!flags.settings.empty()) {
+    throw UsageError("--set is for a model; in a pipeline file, a step's \"fields\" hold settings");
+  }
+  return Pipeline::load(flags.pipeline);
+}
+
+/// Null for an input that keeps its default.
+std::vector<std::unique_ptr<TensorBuffer>> read_inputs(const std::vector<std::string>& paths,
+                                                       const Descs& declared,
+                                                       const RunFlags& flags) {
+  std::vector<std::unique_ptr<TensorBuffer>> inputs(paths.size());
+  for (std::size_t index = 0; index < paths.size(); ++index) {
+    if (paths[index].empty()) continue;
+    try {
+      inputs[index] = names_picture(paths[index])
+                          ? read_picture_input(paths[index], *declared[index], flags)
+                          : read_input(paths[index], *declared[index]);
+    } catch (const Error& error) {
+      fail(error.code(), "expected the input ", declared[index]->to_string(), ": ", error.what());
+    }
+  }
+  return inputs;
+}
+
+/// The files of `--output`, which are known to be writable before the run.
+class OutputFiles {
+ public:
+  OutputFiles(const RunFlags& flags, const Descs& descs, std::span<const std::string> inputs) {
+    std::map<std::filesystem::path, Destination*> by_target;
+    for (const std::string& argument : flags.outputs) {
+      const NamedFile file = resolve(argument, descs, "output");
+      Destination*& destination = by_target[resolve_target(file.path)];
+      if (destination == nullptr) destination = &files_.emplace_back(file.path, inputs);
+      wanted_.emplace_back(file.tensor, destination);
+    }
+  }
+
+  void write(std::vector<std::unique_ptr<TensorBuffer>> results) {
+    const std::vector<std::shared_ptr<TensorBuffer>> shared(std::move_iterator(results.begin()),
+                                                            std::move_iterator(results.end()));
+    for (const auto& [tensor, destination] : wanted_) destination->add(shared[tensor]);
+    ProgressBar progress;
+    for (Destination& file : files_) file.write(progress);
+  }
+
+  void commit() {
+    for (Destination& file : files_) file.commit();
+  }
+
+ private:
+  std::list<Destination> files_;
+  std::vector<std::pair<std::size_t, Destination*>> wanted_;
+};
 
 void print_statistics(const Runner& runner) {
   const Device device = runner.get_device();
   const DeviceStatistics moved = device.statistics();
   const RunnerStatistics wasted = runner.statistics();
+  const std::vector<std::string>& providers = runner.get_providers();
   print_table({{"device", device.uri()},
+               {"providers", providers.empty() ? "none" : join(providers)},
                {"transfers", concat(moved.transfers)},
                {"bytes to device", concat(moved.bytes_to_device)},
                {"bytes to host", concat(moved.bytes_to_host)},
@@ -135,45 +209,33 @@ void print_statistics(const Runner& runner) {
 void run(const RunFlags& flags) {
   check_syntax(flags.inputs, "--input");
   check_syntax(flags.outputs, "--output");
-  const Pipeline pipeline = read_pipeline(flags.pipeline);
+  const Pipeline pipeline = read_pipeline(flags);
   const auto runner = Runner::create(pipeline, open_device(flags.device));
-  const Descs& declared = runner->get_input_tensors();
-  const std::vector<std::string> paths = input_paths(flags, declared);
+  Descs declared = runner->get_input_tensors();
+  const std::size_t required = declared.size();
+  std::ranges::copy(runner->get_optional_input_tensors(), std::back_inserter(declared));
+  const std::vector<std::string> paths = input_paths(flags, declared, required);
   if (std::ranges::none_of(paths, names_picture)) flags.picture.refuse_any();
-  std::vector<NamedFile> wanted;
-  for (const std::string& argument : flags.outputs) {
-    file_format(
-        wanted.emplace_back(resolve(argument, runner->get_output_tensors(), "output")).path);
-  }
+  OutputFiles files(flags, runner->get_output_tensors(), paths);
 
-  std::vector<std::unique_ptr<TensorBuffer>> owned;
+  const auto owned = read_inputs(paths, declared, flags);
   std::vector<TensorBuffer*> inputs;
-  std::vector<TensorDesc> given;
-  for (std::size_t index = 0; index < paths.size(); ++index) {
-    try {
-      owned.push_back(names_picture(paths[index])
-                          ? read_picture_input(paths[index], *declared[index], flags)
-                          : read_input(paths[index], *declared[index]));
-    } catch (const Error& error) {
-      fail(error.code(), "expected the input ", declared[index]->to_string(), ": ", error.what());
-    }
-    given.push_back(*inputs.emplace_back(owned.back().get())->get_tensor());
-  }
+  inputs.reserve(owned.size());
+  for (const auto& input : owned) inputs.push_back(input.get());
+  // The runner's own buffers take any shape that the outputs turn out to have.
+  files.write(runner->evaluate(inputs, runner->get_outputs()));
 
-  std::vector<TensorBuffer*> outputs;
-  for (const TensorDesc& desc : runner->describe_outputs(given)) {
-    // Only the runner's own buffer can take a size that depends on the data.
-    outputs.push_back(desc.is_dynamic()
-                          ? runner->get_outputs()[outputs.size()]
-                          : owned.emplace_back(TensorBuffer::create(desc, home_of(desc))).get());
-  }
-  runner->run(inputs, outputs);
-
-  std::vector<std::pair<std::filesystem::path, TensorBuffer*>> files;
-  files.reserve(wanted.size());
-  for (const NamedFile& file : wanted) files.emplace_back(file.path, outputs[file.tensor]);
-  save(files);
+  // All that can fail comes before a file is replaced.
   if (flags.stats) print_statistics(*runner);
+  flush_output();
+  files.commit();
+
+  for (std::size_t index = 0; index < paths.size(); ++index) {
+    if (names_picture(paths[index]) && truncates(flags.copy, *declared[index])) {
+      print_warning(concat("the input ", declared[index]->to_string(),
+                           " holds whole numbers, so the results of --mean and --std are truncated"));
+    }
+  }
 }
 
 }  // namespace tbuf::command
