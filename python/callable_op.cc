@@ -24,7 +24,8 @@ thread_local PyObject* callables_exception = nullptr;
   fail(ErrorCode::invalid_argument, callable_raised, nb::type_name(type).c_str());
 }
 
-/// One entry of a step's "outputs". What it leaves unsaid is taken from the first input.
+/// One entry of a step's "outputs". A dtype or a shape that it lacks is the first input's. A layout
+/// is not, since the callable may reorder the axes.
 struct DeclaredOutput {
   TensorDesc desc;
   bool has_dtype = false;
@@ -36,9 +37,10 @@ struct DeclaredOutput {
       fail(ErrorCode::invalid_argument, "the step names no inputs, so the output '",
            desc.get_name(), "' needs a dtype and a shape");
     }
-    const TensorDesc like = inputs[0].with_format(Format::linear).with_name(desc.get_name());
-    if (!has_dtype) return like;
-    return like.with_dtype(desc.get_dtype()).with_quantization(desc.get_quantization());
+    const TensorDesc& model = has_dtype ? desc : inputs[0];
+    return TensorDesc(desc.get_name(), inputs[0].get_shape(), model.get_dtype())
+        .with_layout(desc.get_layout())
+        .with_quantization(model.get_quantization());
   }
 
   void require_shape(const Shape& shape) const {
@@ -139,7 +141,7 @@ DeclaredOutput read_output(nb::handle given, ParsePipeline parse) {
   if (!is_mapping(given)) refuse_type("a callable's output is a name or a dict", given);
   nb::dict entry = dict_copy(given);
   const bool has_shape = entry.contains("shape");
-  if (!has_shape) entry["shape"] = nb::list();
+  if (!has_shape) entry["shape"] = Shape(nb::len(entry.attr("get")("layout", "")), -1);
   nb::dict document;
   document["inputs"] = nb::make_tuple(entry);
   document["ops"] = nb::list();

@@ -13,20 +13,32 @@ nb::tuple box_of(const Rect& rect) {
   return nb::make_tuple(rect.x, rect.y, rect.width, rect.height);
 }
 
+/// Whether it is a view such as `image[..., ::-1]`, whose pixels lie in the other order.
+bool has_reversed_channels(nb::handle plane) {
+  if (!nb::isinstance(plane, imported("numpy", "ndarray"))) return false;
+  const auto strides = nb::cast<Shape>(plane.attr("strides"));
+  return strides.size() == 3 && strides[2] < 0;
+}
+
 void make_frame(Frame* self, const std::string& format, nb::handle planes,
                 const std::string& color) {
-  std::vector<Tensor> tensors;
-  if (nb::hasattr(planes, "__dlpack__")) {
-    tensors.push_back(tensor_from(planes));
-  } else if (nb::isinstance<nb::sequence>(planes)) {
-    for (const nb::handle plane : planes) tensors.push_back(tensor_from(plane));
-  } else {
+  const bool is_one = nb::hasattr(planes, "__dlpack__");
+  if (!is_one && !nb::isinstance<nb::sequence>(planes)) {
     refuse_type("the planes are a list of arrays, or one array", planes);
   }
+  nb::list arrays = is_one ? nb::list(nb::make_tuple(planes)) : nb::list(nb::tuple(planes));
+  PixelFormat pixels = parse_pixel_format(format);
+  if ((pixels == PixelFormat::rgb || pixels == PixelFormat::bgr) && arrays.size() == 1 &&
+      has_reversed_channels(arrays[0])) {
+    arrays[0] = imported("numpy", "flip")(arrays[0], 2);
+    pixels = pixels == PixelFormat::rgb ? PixelFormat::bgr : PixelFormat::rgb;
+  }
+  std::vector<Tensor> tensors;
+  for (const nb::handle plane : arrays) tensors.push_back(tensor_from(plane));
   std::vector<TensorBuffer*> buffers;
   buffers.reserve(tensors.size());
   for (const Tensor& tensor : tensors) buffers.push_back(tensor.buffer().get());
-  new (self) Frame(parse_pixel_format(format), buffers, parse_color_space(color));
+  new (self) Frame(pixels, buffers, parse_color_space(color));
 }
 
 std::vector<Frame> frames_from(nb::handle given) {

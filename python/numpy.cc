@@ -115,6 +115,21 @@ nb::object to_array(const Tensor& tensor, nb::handle dtype, std::optional<bool> 
   return imported("numpy", "asarray")(array, dtype);
 }
 
+/// Runs a NumPy function as if Tensor had no such hook. Three of them would take a Tensor for an
+/// array by its attributes, and then refuse it or return another, so those are given an array.
+nb::object call_numpy(nb::handle /*self*/, nb::handle function, nb::handle /*types*/,
+                      nb::handle given, nb::handle keywords) {
+  const nb::module_ numpy = nb::module_::import_("numpy");
+  nb::list arguments(given);
+  for (const char* name : {"flip", "moveaxis", "transpose"}) {
+    if (function.is(numpy.attr(name)) && arguments.size() > 0) {
+      arguments[0] = numpy.attr("asarray")(arguments[0]);
+    }
+  }
+  return numpy.attr("empty")(0).attr("__array_function__")(function, nb::tuple(),
+                                                           nb::tuple(arguments), keywords);
+}
+
 // ---- From NumPy ----
 
 /// Copies a NumPy array into row-major order and this machine's byte order.
@@ -187,7 +202,8 @@ void bind_numpy(nb::class_<Tensor> tensor) {
             return numpy_can_share(*self.p) ? array_over(*self.p, self.h) : numpy_of(*self.p);
           },
           "The stored values. Host memory is shared, and a device's is copied.")
-      .def("__array__", &to_array, "dtype"_a = nb::none(), "copy"_a = nb::none());
+      .def("__array__", &to_array, "dtype"_a = nb::none(), "copy"_a = nb::none())
+      .def("__array_function__", &call_numpy);
 }
 
 }  // namespace tbuf::python

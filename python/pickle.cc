@@ -22,7 +22,7 @@ nb::tuple reduce_quantization(const Quantization& self) {
                                               self.scales(), self.zero_points(), self.axis()));
 }
 
-Quantization quantization_from_state(const nb::tuple& state) {
+Quantization quantization_from_state(nb::handle state) {
   if (!state[0].is_none()) return Quantization::fix_point(nb::cast<int>(state[0]));
   auto scales = nb::cast<std::vector<float>>(state[1]);
   auto points = nb::cast<std::vector<std::int32_t>>(state[2]);
@@ -42,7 +42,7 @@ nb::tuple reduce_tensor(const Tensor& self, int protocol) {
   return reduced<Tensor>(nb::make_tuple(state_of(desc_of(host)), self.device().uri(), payload));
 }
 
-Tensor tensor_from_state(const nb::tuple& state) {
+Tensor tensor_from_state(nb::handle state) {
   const TensorDesc desc = desc_from_state(state[0]);
   const Device device = device_from(state[1]);
   const nb::object view = imported("builtins", "memoryview")(state[2]);
@@ -85,19 +85,18 @@ void bind_pickling() {
   });
   bound_class<Quantization>()
       .def("__reduce__", &reduce_quantization)
-      .def("__setstate__", [](Quantization* self, const nb::tuple& state) {
+      .def("__setstate__", [](Quantization* self, nb::handle state) {
         new (self) Quantization(quantization_from_state(state));
       });
   bound_class<TensorDesc>()
       .def("__reduce__", [](const TensorDesc& self) { return reduced<TensorDesc>(state_of(self)); })
-      .def("__setstate__", [](TensorDesc* self, const nb::tuple& state) {
+      .def("__setstate__", [](TensorDesc* self, nb::handle state) {
         new (self) TensorDesc(desc_from_state(state));
       });
   bound_class<Tensor>()
       .def("__reduce_ex__", &reduce_tensor)
-      .def("__setstate__", [](Tensor* self, const nb::tuple& state) {
-        new (self) Tensor(tensor_from_state(state));
-      });
+      .def("__setstate__",
+           [](Tensor* self, nb::handle state) { new (self) Tensor(tensor_from_state(state)); });
 }
 
 }  // namespace tbuf::python

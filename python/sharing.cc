@@ -104,7 +104,7 @@ void make_handle(OwnedHandle* self, const std::string& type, int descriptor, Sha
   new (self) OwnedHandle({kind, OwnedHandle::duplicate(descriptor), offset}, desc, std::nullopt);
 }
 
-void restore_handle(OwnedHandle* self, const nb::tuple& state) {
+void restore_handle(OwnedHandle* self, nb::handle state) {
   teach_multiprocessing();
   const HandleType type = parse_handle_type(nb::cast<std::string>(state[0]));
   const auto offset = nb::cast<std::uint64_t>(state[2]);

@@ -67,6 +67,10 @@ void bind_values(nb::class_<Tensor> tensor) {
       .def("__float__",
            [](const Tensor& self) { return nb::float_(only_value(self, nb::type_error)); })
       .def("__index__", &index_of)
+      .def("__round__",
+           [](const Tensor& self, const nb::args& digits) {
+             return imported("builtins", "round")(only_value(self, nb::type_error), *digits);
+           })
       // Without this, `bytes` would take an integer scalar for a length.
       .def("__bytes__",
            [](nb::handle self) {

@@ -38,7 +38,12 @@ def test_callables_run_between_other_steps(device):
     steps = [
         {"op": np.abs, "inputs": ["x"]},
         {"op": "convert", "inputs": ["absolute"], "outputs": ["n"], "fields": {"dtype": "int8"}},
-        {"op": convert, "inputs": ["x", "n"], "outputs": ["sum"], "fields": {"gain": 10}},
+        {
+            "op": convert,
+            "inputs": ["x", "n"],
+            "outputs": ["sum"],
+            "fields": {"gain": np.float32([10, 10, 10])},
+        },
         {"op": "convert", "inputs": ["sum"], "outputs": ["y"], "fields": {"dtype": "int16"}},
     ]
     runner = Runner({"inputs": [INPUT], "ops": steps}, device)
@@ -72,7 +77,7 @@ def test_outputs_may_be_declared(device):
     outputs = [
         {"name": "best", "dtype": "int64", "shape": [-1], "layout": "N"},
         {"name": "halves", "dtype": "int8", "fix_point": 1},
-        {"name": "narrow", "dtype": "bfloat16"},
+        {"name": "narrow", "dtype": "bfloat16", "layout": "NC"},
     ]
     runner = runner_of(
         lambda x: (x.argmax(1), x.astype(np.int8), x.astype(ml_dtypes.bfloat16)),
@@ -82,6 +87,7 @@ def test_outputs_may_be_declared(device):
     assert [output.shape for output in runner.outputs.values()] == [(-1,), (-1, 3), (-1, 3)]
     best, halves, narrow = runner.run({"x": X}).values()
     assert (best.tolist(), best.layout, narrow.tolist()) == ([2, 1], "N", X.tolist())
+    assert (narrow.layout, halves.layout) == ("NC", "")
     assert (halves.tolist(), halves.quantization) == (X.tolist(), Quantization.fix_point(1))
 
 
@@ -186,12 +192,10 @@ def test_run_async_returns_at_once_and_keeps_order(device):
 def test_asyncio_goes_on_while_two_runners_work(device):
     everyone = threading.Barrier(3, timeout=60)
     runner = runner_of(lambda x: (everyone.wait(), -x)[1], device)
-    y = np.empty_like(X)
+    other, y = runner.clone(), np.empty_like(X)
 
     async def serve():
-        jobs = asyncio.gather(
-            runner.run_async({"x": X}, {"y": y}), runner.clone().run_async({"x": -X})
-        )
+        jobs = asyncio.gather(runner.run_async({"x": X}, {"y": y}), other.run_async({"x": -X}))
         await asyncio.to_thread(everyone.wait)
         with refused("invalid_argument", "missing"):
             await runner.run_async({})

@@ -104,6 +104,33 @@ def test_a_requested_copy_shares_nothing():
     assert copy.address != there.address
 
 
+@devices
+def test_numpys_functions_take_a_tensor_and_return_arrays(device):
+    tensor = from_dlpack(IMAGE).to(device)
+    for call in (
+        np.transpose,
+        np.flip,
+        np.ravel,
+        lambda x: np.moveaxis(x, 0, -1),
+        lambda x: np.reshape(x, (6, 4)),
+        lambda x: np.concatenate([x, IMAGE]),
+        lambda x: np.mean(x, axis=1),
+    ):
+        assert type(call(tensor)) is np.ndarray
+        np.testing.assert_array_equal(call(tensor), call(IMAGE), strict=True)
+
+
+@pytest.mark.parametrize(("format", "stored"), [("rgb", "bgr"), ("bgr", "rgb")])
+def test_a_frame_shares_reversed_channels(format, stored):
+    image, out = np.zeros_like(IMAGE), np.empty((1, 2, 4, 3), np.uint8)
+    frame = tensorbuf.Frame(format, image[..., ::-1])
+    image[...] = IMAGE
+    tensorbuf.preprocess(frame, from_dlpack(out).with_layout("NHWC"), order=format)
+    assert (frame.format, out[0].tolist()) == (stored, IMAGE[..., ::-1].tolist())
+    with refused("unsupported", "negative stride"):
+        tensorbuf.Frame(format, image[::-1])
+
+
 def test_a_dtype_is_a_string_that_equals_numpys():
     dtype = Tensor([1], "float32", "cpu").dtype
     for same in ("float32", np.float32, np.dtype("float32"), dtype):

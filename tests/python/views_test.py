@@ -155,6 +155,7 @@ def test_several_elements_are_not_a_number():
     for call in (bool, Tensor.item):
         with pytest.raises(ValueError, match="2 elements"):
             call(digits)
+    assert (round(digits[0]), round(digits[0], -1)) == (52, 50)
     assert (digits > 51).tolist() == [True, False]
     assert (bytes(digits), bytes(digits[0]), f"{digits[0]:#x}") == (b"42", b"4", "0x34")
     assert digits in [None, digits[:], digits] and {digits: 1}[digits] == 1
