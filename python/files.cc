@@ -8,6 +8,20 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// A name comes from the file or from its path, so it may be in any encoding, as a path may.
+nb::list names_of(const TensorFile& file) {
+  nb::list names;
+  for (const std::string& name : file.names()) {
+    names.append(nb::bytes(name.data(), name.size()).attr("decode")("utf-8", "surrogateescape"));
+  }
+  return names;
+}
+
+TensorDesc describe_by_name(const TensorFile& file, const nb::str& name) {
+  const nb::bytes bytes(name.attr("encode")("utf-8", "surrogateescape"));
+  return file.describe({bytes.c_str(), bytes.size()});
+}
+
 LoadOptions load_options(nb::handle dtype, std::optional<Shape> shape) {
   return {.dtype = dtype.is_none() ? std::nullopt : std::optional(dtype_from(dtype)),
           .shape = std::move(shape),
@@ -22,10 +36,10 @@ Tensor load_tensor(const fs::path& path, nb::handle device, std::optional<std::s
   return without_gil([&] { return Tensor(load(path, target, options)); });
 }
 
-Tensor load_rows(const TensorFile& file, const std::string& name, nb::handle device,
+Tensor load_rows(const TensorFile& file, const nb::str& name, nb::handle device,
                  const std::optional<nb::slice>& rows) {
   const Device target = device_from(device);
-  TensorDesc desc = file.describe(name);
+  TensorDesc desc = describe_by_name(file, name);
   std::size_t first = 0;
   if (rows) {
     Shape shape = desc.get_shape();
@@ -38,7 +52,7 @@ Tensor load_rows(const TensorFile& file, const std::string& name, nb::handle dev
   }
   return without_gil([&] {
     auto buffer = TensorBuffer::create(desc, target, MemoryKind::device);
-    file.read(name, *buffer, first);
+    file.read(desc.get_name(), *buffer, first);
     return Tensor(std::move(buffer));
   });
 }
@@ -82,9 +96,9 @@ void bind_files(nb::module_& module) {
             without_gil([&] { new (self) TensorFile(path, options); });
           },
           "path"_a, nb::kw_only(), "dtype"_a = nb::none(), "shape"_a = nb::none())
-      .def_prop_ro("names", &TensorFile::names)
+      .def_prop_ro("names", &names_of)
       .def_prop_ro("metadata", &TensorFile::metadata)
-      .def("describe", &TensorFile::describe, "name"_a)
+      .def("describe", &describe_by_name, "name"_a)
       .def("load", &load_rows, "name"_a, "device"_a = nb::none(), nb::kw_only(),
            "rows"_a = nb::none(), "Reads a tensor, or only a slice of its first axis.");
 }

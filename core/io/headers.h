@@ -18,7 +18,7 @@ struct StoredTensor {
   std::vector<std::int64_t> shape{};
   std::optional<DType> dtype{};  ///< Empty for one that this library lacks,
   std::string foreign_dtype{};   ///< which the file then calls this.
-  std::shared_ptr<const ByteSource> bytes{};  ///< What holds its data. A reader leaves the file out.
+  std::shared_ptr<const ByteSource> bytes{};  ///< What holds its data, if not the file.
   std::uint64_t offset = 0;      ///< Where its data begins there,
   std::uint64_t size = 0;        ///< and how many bytes it has.
   bool big_endian = false;

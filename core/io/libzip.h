@@ -10,13 +10,28 @@
 
 namespace tbuf {
 
-#define TBUF_LIBZIP_FUNCTIONS(each)                                                              \
-  each(zip_close) each(zip_discard) each(zip_error_fini) each(zip_error_init)                    \
-      each(zip_error_strerror) each(zip_fclose) each(zip_file_add) each(zip_file_strerror)       \
-          each(zip_fopen_index) each(zip_fread) each(zip_fseek) each(zip_get_num_entries)        \
-              each(zip_open_from_source) each(zip_set_file_compression) each(zip_source_free)    \
-                  each(zip_source_function_create) each(zip_source_seek_compute_offset)          \
-                      each(zip_stat_index) each(zip_strerror)
+// clang-format off
+#define TBUF_LIBZIP_FUNCTIONS(each) \
+  each(zip_close) \
+  each(zip_discard) \
+  each(zip_error_fini) \
+  each(zip_error_init) \
+  each(zip_error_strerror) \
+  each(zip_fclose) \
+  each(zip_file_add) \
+  each(zip_file_strerror) \
+  each(zip_fopen_index) \
+  each(zip_fread) \
+  each(zip_fseek) \
+  each(zip_get_num_entries) \
+  each(zip_open_from_source) \
+  each(zip_set_file_compression) \
+  each(zip_source_free) \
+  each(zip_source_function_create) \
+  each(zip_source_seek_compute_offset) \
+  each(zip_stat_index) \
+  each(zip_strerror)
+// clang-format on
 
 struct Libzip {
 #define TBUF_DECLARE(name) decltype(&::name) name;

@@ -31,8 +31,9 @@ class ZipArchive {
 
   std::vector<zip_stat_t> entries() const {
     std::vector<zip_stat_t> entries(libzip().zip_get_num_entries(archive_.get(), 0));
-    for (zip_uint64_t index = 0; zip_stat_t & entry : entries) {
-      if (libzip().zip_stat_index(archive_.get(), index++, 0, &entry) != 0) {
+    for (std::size_t index = 0; index < entries.size(); ++index) {
+      zip_stat_t& entry = entries[index];
+      if (libzip().zip_stat_index(archive_.get(), index, 0, &entry) != 0) {
         file_->refuse("is damaged: ", libzip().zip_strerror(archive_.get()));
       }
       if (entry.comp_size > file_->size() || entry.size / max_inflation > entry.comp_size ||

@@ -44,6 +44,13 @@ def test_metadata_goes_both_ways():
         assert file.metadata() == TensorFile("a.safetensors").metadata == {"format": "pt", "é": ""}
 
 
+def test_a_name_that_is_not_utf8_is_spelt_as_in_a_path():
+    np.save("gr\udcf6\udcdfe.npy", GRID)
+    file = TensorFile("gr\udcf6\udcdfe.npy")
+    assert file.names == ["gr\udcf6\udcdfe"]
+    assert_equal(file.load(file.names[0], "cpu"), GRID)
+
+
 def test_what_a_format_cannot_hold_is_refused(folder):
     for path, tensors, options, says in [
         ("a.npz", GRID, {"metadata": {"a": "b"}}, "only a .safetensors"),
