@@ -19,8 +19,16 @@ SYNC = "; import os; os.fsync(os.open('out.npy', os.O_RDONLY))"
 CASES = [
     ("np.save('in.npy', a)", "inspect in.npy", LOAD + RANGE),
     ("", "convert in.npy out.npy", LOAD + "np.save('out.npy', a)" + SYNC),
-    ("", "convert in.npy out.npy --dtype float16", LOAD + "np.save('out.npy', a.astype('f2'))" + SYNC),
-    ("np.save('in.npy', a.T)", "convert in.npy out.npy", LOAD + "np.save('out.npy', a.copy())" + SYNC),
+    (
+        "",
+        "convert in.npy out.npy --dtype float16",
+        LOAD + "np.save('out.npy', a.astype('f2'))" + SYNC,
+    ),
+    (
+        "np.save('in.npy', a.T)",
+        "convert in.npy out.npy",
+        LOAD + "np.save('out.npy', a.copy())" + SYNC,
+    ),
     ("np.savez('in.npz', a=a)", "inspect in.npz", LOAD_NPZ + RANGE),
 ]
 
@@ -48,7 +56,9 @@ def main(tbuf: Path, gibibytes: float) -> None:
         peer_seconds, peer_peak = measure(sys.executable, "-c", peer)
         source = f"`{saved_by}`" if saved_by else "The same"
         ratio = seconds / peer_seconds
-        print(f"| {source} | `{arguments}` | {peak:.0f} | {peer_peak:.0f} | {ratio:.1f} |", flush=True)
+        print(
+            f"| {source} | `{arguments}` | {peak:.0f} | {peer_peak:.0f} | {ratio:.1f} |", flush=True
+        )
 
 
 if __name__ == "__main__":

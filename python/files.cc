@@ -84,9 +84,10 @@ void bind_files(nb::module_& module) {
   module.def("load", &load_tensor, "path"_a, "device"_a = nb::none(), nb::kw_only(),
              "name"_a = nb::none(), "dtype"_a = nb::none(), "shape"_a = nb::none(),
              "Reads one tensor into a device's memory.");
-  module.def("save", &save_tensors, "path"_a, "tensors"_a, nb::kw_only(), "metadata"_a = nb::none(),
-             "compress"_a = false,
-             "Writes one array, or a mapping of them as .safetensors or .npz: whole, or not at all.");
+  module.def(
+      "save", &save_tensors, "path"_a, "tensors"_a, nb::kw_only(), "metadata"_a = nb::none(),
+      "compress"_a = false,
+      "Writes one array, or a mapping of them as .safetensors or .npz: whole, or not at all.");
 
   nb::class_<TensorFile>(module, "TensorFile", "An open file, whose tensors are loaded on demand.")
       .def(

@@ -10,8 +10,8 @@ namespace {
 TensorDesc make_desc(const ByteSource& file, const std::string& name,
                      const std::vector<std::int64_t>& shape, DType dtype) {
   if (shape.size() > max_rank) {
-    fail(ErrorCode::unsupported, file.label(), ": tensor ", quote(name),
-         " has rank ", shape.size(), ", and the limit is ", max_rank);
+    fail(ErrorCode::unsupported, file.label(), ": tensor ", quote(name), " has rank ", shape.size(),
+         ", and the limit is ", max_rank);
   }
   try {
     return {name, shape, dtype};
@@ -26,8 +26,8 @@ TensorDesc describe(const StoredTensor& stored) {
   if (stored.failure) throw Error(*stored.failure);
   const ByteSource& file = *stored.bytes;
   if (!stored.dtype) {
-    fail(ErrorCode::unsupported, file.label(), ": tensor ", quote(stored.name),
-         " has the dtype ", quote(stored.foreign_dtype), ", which this library lacks");
+    fail(ErrorCode::unsupported, file.label(), ": tensor ", quote(stored.name), " has the dtype ",
+         quote(stored.foreign_dtype), ", which this library lacks");
   }
   TensorDesc desc = make_desc(file, stored.name, stored.shape, *stored.dtype);
   if (std::ranges::count(stored.shape, -1) > 0) {
@@ -55,8 +55,8 @@ StoredTensor infer_raw_header(const InputFile& file, const LoadOptions& options)
   *unknown = 1;
   const TensorDesc slice(file.path().string(), stored.shape, *options.dtype);
   if (slice.is_dynamic() || slice.get_element_num() == 0) {
-    fail(ErrorCode::invalid_argument, "cannot infer the shape of ", file.label(),
-         " from ", given, ": only one size may be -1, and no other may be 0");
+    fail(ErrorCode::invalid_argument, "cannot infer the shape of ", file.label(), " from ", given,
+         ": only one size may be -1, and no other may be 0");
   }
   const std::uint64_t slice_bits = slice.get_element_num() * bit_width(*options.dtype);
   const std::uint64_t count = file.size() * 8 / slice_bits;

@@ -16,14 +16,14 @@ namespace tbuf {
 struct StoredTensor {
   std::string name{};
   std::vector<std::int64_t> shape{};
-  std::optional<DType> dtype{};  ///< Empty for one that this library lacks,
-  std::string foreign_dtype{};   ///< which the file then calls this.
+  std::optional<DType> dtype{};               ///< Empty for one that this library lacks,
+  std::string foreign_dtype{};                ///< which the file then calls this.
   std::shared_ptr<const ByteSource> bytes{};  ///< What holds its data, if not the file.
-  std::uint64_t offset = 0;      ///< Where its data begins there,
-  std::uint64_t size = 0;        ///< and how many bytes it has.
+  std::uint64_t offset = 0;                   ///< Where its data begins there,
+  std::uint64_t size = 0;                     ///< and how many bytes it has.
   bool big_endian = false;
   bool column_major = false;
-  bool unpacked = false;  ///< Each 4-bit element has a byte to itself.
+  bool unpacked = false;           ///< Each 4-bit element has a byte to itself.
   std::optional<Error> failure{};  ///< Why its own header cannot be read, in an archive.
 };
 

@@ -18,8 +18,8 @@ Libzip open_libzip() {
   const auto find = [&](const char* name) {
     void* const function = library != nullptr ? dlsym(library, name) : nullptr;
     if (function == nullptr) {
-      fail(ErrorCode::unavailable, ".npz files need libzip, from the package libzip4 or libzip5: ",
-           dlerror());
+      fail(ErrorCode::unavailable,
+           ".npz files need libzip, from the package libzip4 or libzip5: ", dlerror());
     }
     return function;
   };

@@ -45,10 +45,12 @@ const Libzip& libzip();
 /// Serves libzip's calls for bytes. The answer may throw, which libzip sees as a failed call.
 class ZipSource {
  public:
-  using Answer = std::function<zip_int64_t(zip_source_cmd_t command, void* data, zip_uint64_t size)>;
+  using Answer =
+      std::function<zip_int64_t(zip_source_cmd_t command, void* data, zip_uint64_t size)>;
 
   /// `commands` is one of the ZIP_SOURCE_SUPPORTS masks.
-  ZipSource(zip_int64_t commands, Answer answer) : commands_(commands), answer_(std::move(answer)) {}
+  ZipSource(zip_int64_t commands, Answer answer)
+      : commands_(commands), answer_(std::move(answer)) {}
   ZipSource(const ZipSource&) = delete;
   ZipSource& operator=(const ZipSource&) = delete;
 

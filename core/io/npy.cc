@@ -121,8 +121,8 @@ void set_dtype(StoredTensor& stored, const ByteSource& file, const std::string& 
   } else if (code == "V1" || code == "V2") {
     const int bytes = code.back() - '0';
     if (!opaque_dtype || (bit_width(*opaque_dtype) + 7) / 8 != bytes) {
-      fail(ErrorCode::invalid_argument, file.label(), " holds opaque ", bytes,
-           "-byte elements (", quote(descr), "); give their dtype, such as ",
+      fail(ErrorCode::invalid_argument, file.label(), " holds opaque ", bytes, "-byte elements (",
+           quote(descr), "); give their dtype, such as ",
            bytes == 1 ? "float8_e4m3fn or int4" : "bfloat16");
     }
     stored.dtype = opaque_dtype;

@@ -138,7 +138,8 @@ class PayloadReader {
       }
       for_each_run(reversed(stored_.shape), {reversed(start_in_file), reversed(tile.extent)},
                    [&](std::size_t first, std::size_t done, std::size_t count) {
-                     window.read(stored_.offset + first * unit_, std::span(chunk_).subspan(done * unit_, count * unit_));
+                     window.read(stored_.offset + first * unit_,
+                                 std::span(chunk_).subspan(done * unit_, count * unit_));
                    });
       make_little_endian(std::span(chunk_).first(product(tile.extent) * unit_));
       transpose(tile.extent, transposed);

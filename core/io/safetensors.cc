@@ -158,7 +158,8 @@ std::string make_safetensors_header(std::span<const TensorDesc> descs, const Met
   try {
     text = header.dump();
   } catch (const Json::type_error&) {
-    fail(ErrorCode::invalid_argument, "a .safetensors file needs names and metadata that are UTF-8");
+    fail(ErrorCode::invalid_argument,
+         "a .safetensors file needs names and metadata that are UTF-8");
   }
   text.append(-text.size() % length_size, ' ');
   if (text.size() > max_json_size || values > max_header_values) {

@@ -114,7 +114,8 @@ class ZipArchive {
       if (!cursor.stream) refuse(member, libzip().zip_strerror(archive_.get()));
     }
     if (can_seek && gap(cursor) > max_read_gap) {
-      if (libzip().zip_fseek(cursor.stream.get(), static_cast<zip_int64_t>(offset), SEEK_SET) != 0) {
+      if (libzip().zip_fseek(cursor.stream.get(), static_cast<zip_int64_t>(offset), SEEK_SET) !=
+          0) {
         refuse(member, libzip().zip_file_strerror(cursor.stream.get()));
       }
       cursor.position = offset;

@@ -126,7 +126,8 @@ TEST_P(Files, AreWrittenAndReadInAnyPieces) {
 
   std::string bytes = read_file(folder / "t.npy");
   write_file(folder / "t.npy", bytes.replace(bytes.find("False"), 5, "True "));
-  for (int i = 0; i < 60; ++i) values[i] = static_cast<std::int16_t>(i / 20 + i / 5 % 4 * 3 + i % 5 * 12);
+  for (int i = 0; i < 60; ++i)
+    values[i] = static_cast<std::int16_t>(i / 20 + i / 5 % 4 * 3 + i % 5 * 12);
   const TensorFile file(folder / "t.npy");
   expect_pieces(file, values);
   EXPECT_REFUSED(file.read("t", *TensorBuffer::create(desc, device), 1), out_of_range, "too few");

@@ -17,8 +17,8 @@ void try_input(const std::string& input) {
   // An .npy of ml_dtypes leaves the dtype to its reader.
   const bool is_opaque = input.find("V1") != std::string::npos;
   const TensorFile file(path, {.dtype = is_opaque ? std::optional(DType::int4) : std::nullopt});
-  // Deflate shrinks bytes by up to 1,032 times, and protobuf numbers by 8. The members of an archive
-  // may share their bytes, and show their damage only when they are read.
+  // Deflate shrinks bytes by up to 1,032 times, and protobuf numbers by 8. The members of an
+  // archive may share their bytes, and show their damage only when they are read.
   const bool is_archive = input.find("PK") != std::string::npos;
   const std::size_t most = input.size() * (is_archive ? 1033 : path.extension() == ".pb" ? 8 : 1);
   std::size_t total = 0;

@@ -20,7 +20,9 @@ X = np.array([[0, 1.5, 0], [-2, 0, 4]], np.float32)
 
 @pytest.fixture
 def run(tmp_path):
-    def run(*flags, graph=FIXED, x=X, name="x", fields=None, env=None, file="model.onnx", only=None):
+    def run(
+        *flags, graph=FIXED, x=X, name="x", fields=None, env=None, file="model.onnx", only=None
+    ):
         model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> main {graph}')
         (tmp_path / file).write_bytes(model.SerializeToString())
         np.save(tmp_path / "x.npy", x)
@@ -105,7 +107,9 @@ def test_settings_reach_the_engine(run, tmp_path):
     assert_refused(run("--set", "thraeds=1"), "thraeds")
     optimised = tmp_path / "saved=.ort"
     flags = ["--set", "threads=1", "--set", f"optimized_model_filepath={optimised}"]
-    assert_right(run(*flags, "--set", f"profile={tmp_path}/trace", "--set", "graph_optimization_level=basic"))
+    assert_right(
+        run(*flags, "--set", f"profile={tmp_path}/trace", "--set", "graph_optimization_level=basic")
+    )
     assert len(list(tmp_path.glob("trace*.json"))) >= 1
     files = ["--input", f"x={tmp_path}/x.npy", "--output", f"y={tmp_path}/y.npz"]
     subprocess.run(["tools/tbuf/tbuf", "run", optimised, *files], check=True)

@@ -47,7 +47,11 @@ def test_several_scales_take_the_axis_else_the_channels_else_axis_1(convert):
 def test_normalising_into_the_inputs_integers_warns(convert):
     pixels, flags = np.uint8([10, 128, 255]), ["--mean", "124", "--std", "58"]
     convert(pixels, *flags, warns=True, says=["uint8", "--dtype float32"])
-    assert np.load("out.npy").tolist() == convert(pixels, *flags, "--dtype=uint8").tolist() == [0, 0, 2]
+    assert (
+        np.load("out.npy").tolist()
+        == convert(pixels, *flags, "--dtype=uint8").tolist()
+        == [0, 0, 2]
+    )
     assert convert(pixels, *flags, "--fix-point=4").tolist() == [0, 1, 36]
 
 

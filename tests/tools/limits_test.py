@@ -53,7 +53,14 @@ def safetensors(header):
 
 def zip64_end(members):
     record = struct.pack("<4sQ2H2I4Q", b"PK\6\6", 44, 45, 45, 0, 0, members, members, 0, 0)
-    return record + struct.pack("<4sIQI", b"PK\6\7", 0, 0, 1) + b"PK\5\6" + bytes(4) + b"\xff" * 12 + bytes(2)
+    return (
+        record
+        + struct.pack("<4sIQI", b"PK\6\7", 0, 0, 1)
+        + b"PK\5\6"
+        + bytes(4)
+        + b"\xff" * 12
+        + bytes(2)
+    )
 
 
 def keys(count):

@@ -38,7 +38,9 @@ def test_bytes_and_lists_of_each_dtype(tbuf, dtype):
 def test_lists_that_are_split_or_not_packed(tbuf):
     one_more = {"float32": b"\x25" + np.float32(3).tobytes(), "int64": b"\x38\3"}
     for dtype, unpacked in one_more.items():
-        start = helper.make_tensor("", helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), [2], [1, 2])
+        start = helper.make_tensor(
+            "", helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), [2], [1, 2]
+        )
         start.ClearField("dims")
         start.doc_string = "skipped"
         Path("input_0.pb").write_bytes(start.SerializeToString() + unpacked + b"\x0a\2\1\3")

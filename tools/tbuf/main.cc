@@ -178,7 +178,8 @@ void add_flags(CLI::App& app, RunFlags& flags) {
 }
 
 void add_flags(CLI::App& app, InspectFlags& flags) {
-  add_source(app, "FILE", "A .npy, .npz, .safetensors, .pb, .tensor, .bin or .raw file", flags.source);
+  add_source(app, "FILE", "A .npy, .npz, .safetensors, .pb, .tensor, .bin or .raw file",
+             flags.source);
   app.add_flag("--json", flags.json, "Print JSON");
 }
 

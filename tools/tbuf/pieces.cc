@@ -47,7 +47,8 @@ class PieceConverter {
 
   std::shared_ptr<TensorBuffer> operator()(std::size_t first) {
     const auto& [from, to, options] = conversion_;
-    const std::size_t rows = std::min(rows_in_piece(), (from.get_element_num() - first) / row_size_);
+    const std::size_t rows =
+        std::min(rows_in_piece(), (from.get_element_num() - first) / row_size_);
     auto piece = view_of(input_, with_rows(from, rows));
     file_.read(from.get_name(), *piece, first);
     progress_.advance(piece->get_tensor()->get_data_size());
@@ -95,8 +96,9 @@ class PieceConverter {
 
 }  // namespace
 
-TensorFileWriter::Pieces converted_pieces(const TensorFile& file, const TensorConversion& conversion,
-                                          const Device& device, ProgressBar& progress) {
+TensorFileWriter::Pieces converted_pieces(const TensorFile& file,
+                                          const TensorConversion& conversion, const Device& device,
+                                          ProgressBar& progress) {
   return PieceConverter(file, conversion, device, progress);
 }
 

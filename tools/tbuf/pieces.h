@@ -16,7 +16,8 @@ struct TensorConversion {
 };
 
 /// The pieces of `conversion.to`, on the device. Each call reuses the memory of the one before.
-TensorFileWriter::Pieces converted_pieces(const TensorFile& file, const TensorConversion& conversion,
-                                          const Device& device, ProgressBar& progress);
+TensorFileWriter::Pieces converted_pieces(const TensorFile& file,
+                                          const TensorConversion& conversion, const Device& device,
+                                          ProgressBar& progress);
 
 }  // namespace tbuf::command

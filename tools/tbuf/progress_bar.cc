@@ -36,8 +36,8 @@ void ProgressBar::advance(std::uint64_t bytes) {
   const double part = static_cast<double>(done_) / static_cast<double>(total_);
   std::string bar(static_cast<std::size_t>(part * bar_width), '#');
   bar.resize(bar_width, '-');
-  std::string line = concat(static_cast<int>(part * 100), "% [", bar, "] ", done_ / mebibyte, " of ",
-                            total_ / mebibyte, " MiB");
+  std::string line = concat(static_cast<int>(part * 100), "% [", bar, "] ", done_ / mebibyte,
+                            " of ", total_ / mebibyte, " MiB");
   const double seconds = std::chrono::duration<double>(now - began_).count();
   if (seconds >= 1 && done_ > 0 && done_ < total_) {
     line += concat(", ", static_cast<std::int64_t>(seconds / part - seconds) + 1, " s left");

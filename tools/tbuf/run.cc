@@ -47,7 +47,8 @@ NamedFile resolve(const std::string& argument, const Descs& descs, std::string_v
 }
 
 /// The first `required` of the inputs need a file. The path of any other is empty if it has none.
-std::vector<std::string> input_paths(const RunFlags& flags, const Descs& descs, std::size_t required) {
+std::vector<std::string> input_paths(const RunFlags& flags, const Descs& descs,
+                                     std::size_t required) {
   std::vector<std::string> paths(descs.size());
   for (const std::string& argument : flags.inputs) {
     const NamedFile file = resolve(argument, descs, "input");
@@ -128,7 +129,8 @@ Pipeline read_model(const RunFlags& flags) {
 
 Pipeline read_pipeline(const RunFlags& flags) {
   if (flags.settings.contains("model")) throw UsageError("--set cannot give the model");
-  const std::string extension = to_lower(std::filesystem::path(flags.pipeline).extension().string());
+  const std::string extension =
+      to_lower(std::filesystem::path(flags.pipeline).extension().string());
   if (extension == ".onnx" || extension == ".ort") return read_model(flags);
   if (!flags.settings.empty()) {
     throw UsageError("--set is for a model; in a pipeline file, a step's \"fields\" hold settings");
@@ -232,8 +234,9 @@ void run(const RunFlags& flags) {
 
   for (std::size_t index = 0; index < paths.size(); ++index) {
     if (names_picture(paths[index]) && truncates(flags.copy, *declared[index])) {
-      print_warning(concat("the input ", declared[index]->to_string(),
-                           " holds whole numbers, so the results of --mean and --std are truncated"));
+      print_warning(
+          concat("the input ", declared[index]->to_string(),
+                 " holds whole numbers, so the results of --mean and --std are truncated"));
     }
   }
 }

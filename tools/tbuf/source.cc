@@ -22,7 +22,8 @@ TensorFile open_source(const Source& source) {
     return TensorFile(source.path, options);
   } catch (const Error& error) {
     const bool is_raw = format == FileFormat::raw || options.shape;
-    if (error.code() != ErrorCode::invalid_argument || !is_raw || (options.shape && options.dtype)) {
+    if (error.code() != ErrorCode::invalid_argument || !is_raw ||
+        (options.shape && options.dtype)) {
       throw;
     }
     throw UsageError(

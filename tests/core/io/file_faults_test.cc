@@ -174,7 +174,9 @@ TEST_F(BadFiles, TensorProto) {
                             {"\x0a\x41" + std::string(65, '\1'), "over 64 sizes"},
                             {two_floats, "takes 8 bytes, but it has 0"},
                             {two_floats + "\x4a\4four", "takes 8 bytes, but it has 4"},
-                            {two_floats + "\x4a\x08" "four", "truncated"},
+                            {two_floats + "\x4a\x08"
+                                          "four",
+                             "truncated"},
                             {two_floats + "\x20\1", "another type"},
                             {two_floats + "\x70\1", "another file", ErrorCode::unsupported},
                             {"\x10\1\x1a\2\x10\1", "a sequence", ErrorCode::unsupported},
@@ -291,7 +293,8 @@ TEST_F(Saves, KeepPermissionsAndLeaveNoLitter) {
   EXPECT_THAT(files(), ElementsAre("t.bin"));
 }
 
-/// The kernel's form of an access control list, in which a named user may write and the group may not.
+/// The kernel's form of an access control list, in which a named user may write and the group may
+/// not.
 std::string access_list() {
   const auto rule = [](std::uint16_t tag, std::uint16_t rights, std::int32_t id = -1) {
     return bytes({tag, rights}) + bytes({id});
@@ -328,7 +331,8 @@ TEST_F(Saves, KeepAnAccessControlListAndGainNoneFromTheFolder) {
 
 TEST_F(Saves, OfMoreFilesThanMayBeOpenWriteAllOrNone) {
   std::vector<std::pair<fs::path, TensorBuffer*>> many;
-  while (many.size() < 100) many.emplace_back(folder / (std::to_string(many.size()) + ".bin"), buffer.get());
+  while (many.size() < 100)
+    many.emplace_back(folder / (std::to_string(many.size()) + ".bin"), buffer.get());
   rlimit usual{};
   getrlimit(RLIMIT_NOFILE, &usual);
   const rlimit few{64, usual.rlim_max};
@@ -363,7 +367,8 @@ TEST_F(Saves, FromWrongPiecesChangeNothingAndCannotBeCommitted) {
     EXPECT_REFUSED(from(u8, always(0, u8), name), invalid_argument, "from 1 to 4 elements");
     EXPECT_REFUSED(from(u8, always(4, DType::int8), name), invalid_argument, "its dtype");
     EXPECT_REFUSED(from(u8, [](std::size_t) { return nullptr; }, name), invalid_argument, "null");
-    EXPECT_THROW(from(u8, [](std::size_t) -> std::nullptr_t { throw std::range_error(""); }, name),
+    EXPECT_THROW(from(
+                     u8, [](std::size_t) -> std::nullptr_t { throw std::range_error(""); }, name),
                  std::range_error);
   }
   EXPECT_REFUSED(from(DType::int4, always(1, DType::int4), "t.bin"), invalid_argument, "a byte");

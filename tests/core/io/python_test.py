@@ -32,7 +32,9 @@ def test_npz_files_are_numpys(device, compress):
     file = TensorFile("theirs.npz")
     assert (file.names, file.metadata) == (list(arrays), {})
     assert (file.describe("grid").shape, file.describe("grid").dtype) == (GRID.shape, "float32")
-    tensorbuf.save("ours.npz", {name: file.load(name, device) for name in arrays}, compress=compress)
+    tensorbuf.save(
+        "ours.npz", {name: file.load(name, device) for name in arrays}, compress=compress
+    )
     for name, array in arrays.items():
         np.testing.assert_array_equal(np.load("ours.npz")[name], array, strict=True)
     assert bool(zipfile.ZipFile("ours.npz").getinfo("grid.npy").compress_type) == compress
@@ -69,7 +71,14 @@ def test_what_a_format_cannot_hold_is_refused(folder):
 def test_rows_are_loaded_by_any_thread_in_any_order(device, save, order):
     save("a.npz", grid=GRID.copy(order), other=-GRID.copy(order), scalar=1)
     file = TensorFile("a.npz")
-    ranges = [np.s_[50_000:50_010], np.s_[:3], np.s_[-2:], np.s_[9:2], np.s_[59_000:99_999], np.s_[:]]
+    ranges = [
+        np.s_[50_000:50_010],
+        np.s_[:3],
+        np.s_[-2:],
+        np.s_[9:2],
+        np.s_[59_000:99_999],
+        np.s_[:],
+    ]
 
     def check(rows):
         assert_equal(file.load("grid", device, rows=rows), GRID[rows])
