@@ -10,13 +10,28 @@
 
 namespace tbuf {
 
-#define TBUF_LIBZIP_FUNCTIONS(each)                                                              \
-  each(zip_close) each(zip_discard) each(zip_error_fini) each(zip_error_init)                    \
-      each(zip_error_strerror) each(zip_fclose) each(zip_file_add) each(zip_file_strerror)       \
-          each(zip_fopen_index) each(zip_fread) each(zip_fseek) each(zip_get_num_entries)        \
-              each(zip_open_from_source) each(zip_set_file_compression) each(zip_source_free)    \
-                  each(zip_source_function_create) each(zip_source_seek_compute_offset)          \
-                      each(zip_stat_index) each(zip_strerror)
+// clang-format off
+#define TBUF_LIBZIP_FUNCTIONS(each) \
+  each(zip_close) \
+  each(zip_discard) \
+  each(zip_error_fini) \
+  each(zip_error_init) \
+  each(zip_error_strerror) \
+  each(zip_fclose) \
+  each(zip_file_add) \
+  each(zip_file_strerror) \
+  each(zip_fopen_index) \
+  each(zip_fread) \
+  each(zip_fseek) \
+  each(zip_get_num_entries) \
+  each(zip_open_from_source) \
+  each(zip_set_file_compression) \
+  each(zip_source_free) \
+  each(zip_source_function_create) \
+  each(zip_source_seek_compute_offset) \
+  each(zip_stat_index) \
+  each(zip_strerror)
+// clang-format on
 
 struct Libzip {
 #define TBUF_DECLARE(name) decltype(&::name) name;
@@ -30,10 +45,12 @@ const Libzip& libzip();
 /// Serves libzip's calls for bytes. The answer may throw, which libzip sees as a failed call.
 class ZipSource {
  public:
-  using Answer = std::function<zip_int64_t(zip_source_cmd_t command, void* data, zip_uint64_t size)>;
+  using Answer =
+      std::function<zip_int64_t(zip_source_cmd_t command, void* data, zip_uint64_t size)>;
 
   /// `commands` is one of the ZIP_SOURCE_SUPPORTS masks.
-  ZipSource(zip_int64_t commands, Answer answer) : commands_(commands), answer_(std::move(answer)) {}
+  ZipSource(zip_int64_t commands, Answer answer)
+      : commands_(commands), answer_(std::move(answer)) {}
   ZipSource(const ZipSource&) = delete;
   ZipSource& operator=(const ZipSource&) = delete;
 
