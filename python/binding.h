@@ -91,8 +91,9 @@ struct Source {
 /// The values for a call that only reads them. What `tensor_from` cannot share is copied. Numbers
 /// and lists take the dtype `wanted` if that is a float or holds them exactly.
 Source source_from(nb::handle array, std::optional<DType> wanted = {});
-/// Shares an array whose dtype NumPy has from ml_dtypes. Gives nothing for any other object.
-std::optional<Tensor> share_ml_array(nb::handle array);
+/// Shares a NumPy array whose dtype DLPack may not carry: one of ml_dtypes, or bool in an old
+/// NumPy. Gives nothing for any other object.
+std::optional<Tensor> share_as_bits(nb::handle array);
 /// The stored values: shared if they are on the host, else copied.
 nb::object numpy_of(const Tensor& tensor);
 /// The same in a dtype of NumPy's own, which is wider where NumPy lacks the tensor's.

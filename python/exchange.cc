@@ -245,7 +245,7 @@ Tensor tensor_from(nb::handle array, nb::handle device) {
   try {
     capsule = request_capsule(array, ready);
   } catch (const nb::python_error&) {
-    if (std::optional<Tensor> shared = share_ml_array(array)) return *shared;
+    if (std::optional<Tensor> shared = share_as_bits(array)) return *shared;
     throw;
   }
   if (ready) without_gil([&] { ready->synchronize(); });

@@ -159,8 +159,10 @@ Tensor tensor_of_values(nb::handle values, std::optional<DType> wanted) {
 
 }  // namespace
 
-std::optional<Tensor> share_ml_array(nb::handle array) {
-  const std::optional<DType> dtype = ml_dtype_of(array);
+std::optional<Tensor> share_as_bits(nb::handle array) {
+  if (!is_ndarray(array)) return std::nullopt;
+  const bool is_boolean = array.attr("dtype").equal(numpy_dtype(DType::boolean));
+  const std::optional<DType> dtype = is_boolean ? DType::boolean : ml_dtype_of(array);
   if (!dtype || !nb::cast<bool>(array.attr("dtype").attr("isnative"))) return std::nullopt;
   if (bit_width(*dtype) == 4) {
     fail(ErrorCode::unsupported, "ml_dtypes gives each ", to_string(*dtype),
@@ -177,7 +179,8 @@ Source source_from(nb::handle array, std::optional<DType> wanted) {
   } catch (const Error& error) {
     if (error.code() != ErrorCode::unsupported || !is_ndarray(array)) throw;
   } catch (const nb::python_error& error) {
-    if (!error.matches(PyExc_BufferError) || !is_ndarray(array)) throw;
+    // Each version of NumPy refuses with other exceptions.
+    if (!error.matches(PyExc_Exception) || !is_ndarray(array)) throw;
   }
   return {tidy_copy(array), true};
 }

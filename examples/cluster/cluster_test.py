@@ -103,6 +103,12 @@ def test_tensors_pass_between_workers(client):
     np.testing.assert_array_equal(back.numpy(), array.T[1:], strict=True)
 
 
+def test_a_workers_error_keeps_its_code(client):
+    with pytest.raises(tensorbuf.Error, match="abacus") as raised:
+        client.submit(tensorbuf.Device, "abacus").result(60)
+    assert raised.value.code == "unavailable"
+
+
 def test_every_picture_is_classified_once_though_a_worker_dies(client, model, tmp_path):
     expected = draw_pictures(tmp_path / "pictures", 40)
     (tmp_path / "pictures/broken.jpg").write_text("not a picture")
