@@ -122,7 +122,7 @@ nb::object call_numpy(nb::handle /*self*/, nb::handle function, nb::handle /*typ
   const nb::module_ numpy = nb::module_::import_("numpy");
   nb::list arguments(given);
   for (const char* name : {"flip", "moveaxis", "transpose"}) {
-    if (function.is(numpy.attr(name)) && arguments.size() > 0) {
+    if (function.is(numpy.attr(name)) && !arguments.empty()) {
       arguments[0] = numpy.attr("asarray")(arguments[0]);
     }
   }

@@ -91,6 +91,15 @@ const TensorDesc& model_input(const std::vector<TensorDesc>& inputs) {
   return inputs.front();
 }
 
+std::vector<DType> dtypes_of_side(const std::vector<detail::SpanParameter>& parameters,
+                                  bool inputs) {
+  std::vector<DType> dtypes;
+  for (const auto [dtype, is_input] : parameters) {
+    if (is_input == inputs) dtypes.push_back(dtype);
+  }
+  return dtypes;
+}
+
 void require_dtypes(const char* side, const std::vector<TensorDesc>& tensors,
                     const std::vector<DType>& dtypes) {
   if (tensors.size() != dtypes.size()) {
@@ -122,12 +131,11 @@ Op function_op(const std::string& name, std::function<void(const plugin::Call&)>
 DescribeOutputs detail::describe_spans(const std::string& name,
                                        std::vector<SpanParameter> parameters,
                                        DescribeOutputs describe) {
-  std::vector<DType> taken;
-  std::vector<DType> made;
-  for (const auto [dtype, is_input] : parameters) (is_input ? taken : made).push_back(dtype);
   if (!describe) {
-    describe = [name, made](const std::vector<TensorDesc>& inputs) {
+    describe = [name,
+                made = dtypes_of_side(parameters, false)](const std::vector<TensorDesc>& inputs) {
       std::vector<TensorDesc> outputs;
+      outputs.reserve(made.size());
       for (const DType dtype : made) {
         outputs.push_back(model_input(inputs).with_dtype(dtype).with_name(
             made.size() == 1 ? name : concat(name, "_", outputs.size())));
@@ -135,10 +143,11 @@ DescribeOutputs detail::describe_spans(const std::string& name,
       return outputs;
     };
   }
-  return [taken, made, describe = std::move(describe)](const std::vector<TensorDesc>& inputs) {
-    require_dtypes("input", inputs, taken);
+  return [parameters = std::move(parameters),
+          describe = std::move(describe)](const std::vector<TensorDesc>& inputs) {
+    require_dtypes("input", inputs, dtypes_of_side(parameters, true));
     std::vector<TensorDesc> outputs = describe(inputs);
-    require_dtypes("output", outputs, made);
+    require_dtypes("output", outputs, dtypes_of_side(parameters, false));
     if (std::ranges::any_of(outputs, &TensorDesc::is_dynamic) &&
         std::ranges::none_of(inputs, &TensorDesc::is_dynamic)) {
       fail(ErrorCode::invalid_argument, "a span cannot hold an output whose size depends on the ",
