@@ -34,7 +34,7 @@ namespace tbuf {
 // clang-format on
 
 struct Libzip {
-#define TBUF_DECLARE(name) decltype(&::name) name;
+#define TBUF_DECLARE(name) decltype(&::name) name;  // NOLINT(bugprone-macro-parentheses)
   TBUF_LIBZIP_FUNCTIONS(TBUF_DECLARE)
 #undef TBUF_DECLARE
 };

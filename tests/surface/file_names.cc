@@ -7,7 +7,7 @@ static_assert(static_cast<int>(tbuf::FileFormat::npz) == 4 &&
 
 int main(int, char** argv) {
   const std::filesystem::path path = std::filesystem::path(argv[1]) / "a.safetensors";
-  const std::shared_ptr<tbuf::TensorBuffer> pair =
+  std::shared_ptr<tbuf::TensorBuffer> pair =
       tbuf::TensorBuffer::create({"pair", {2}, tbuf::DType::int32}, tbuf::Device::open("cpu"));
   const tbuf::TensorFileWriter::Pieces pieces = [&](std::size_t first) {
     pair->fill(first);
