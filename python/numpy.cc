@@ -115,6 +115,21 @@ nb::object to_array(const Tensor& tensor, nb::handle dtype, std::optional<bool> 
   return imported("numpy", "asarray")(array, dtype);
 }
 
+/// Runs a NumPy function as if Tensor had no such hook. Three of them would take a Tensor for an
+/// array by its attributes, and then refuse it or return another, so those are given an array.
+nb::object call_numpy(nb::handle /*self*/, nb::handle function, nb::handle /*types*/,
+                      nb::handle given, nb::handle keywords) {
+  const nb::module_ numpy = nb::module_::import_("numpy");
+  nb::list arguments(given);
+  for (const char* name : {"flip", "moveaxis", "transpose"}) {
+    if (function.is(numpy.attr(name)) && !arguments.empty()) {
+      arguments[0] = numpy.attr("asarray")(arguments[0]);
+    }
+  }
+  return numpy.attr("empty")(0).attr("__array_function__")(function, nb::tuple(),
+                                                           nb::tuple(arguments), keywords);
+}
+
 // ---- From NumPy ----
 
 /// Copies a NumPy array into row-major order and this machine's byte order.
@@ -144,8 +159,10 @@ Tensor tensor_of_values(nb::handle values, std::optional<DType> wanted) {
 
 }  // namespace
 
-std::optional<Tensor> share_ml_array(nb::handle array) {
-  const std::optional<DType> dtype = ml_dtype_of(array);
+std::optional<Tensor> share_as_bits(nb::handle array) {
+  if (!is_ndarray(array)) return std::nullopt;
+  const bool is_boolean = array.attr("dtype").equal(numpy_dtype(DType::boolean));
+  const std::optional<DType> dtype = is_boolean ? DType::boolean : ml_dtype_of(array);
   if (!dtype || !nb::cast<bool>(array.attr("dtype").attr("isnative"))) return std::nullopt;
   if (bit_width(*dtype) == 4) {
     fail(ErrorCode::unsupported, "ml_dtypes gives each ", to_string(*dtype),
@@ -162,7 +179,8 @@ Source source_from(nb::handle array, std::optional<DType> wanted) {
   } catch (const Error& error) {
     if (error.code() != ErrorCode::unsupported || !is_ndarray(array)) throw;
   } catch (const nb::python_error& error) {
-    if (!error.matches(PyExc_BufferError) || !is_ndarray(array)) throw;
+    // Each version of NumPy refuses with other exceptions.
+    if (!error.matches(PyExc_Exception) || !is_ndarray(array)) throw;
   }
   return {tidy_copy(array), true};
 }
@@ -187,7 +205,8 @@ void bind_numpy(nb::class_<Tensor> tensor) {
             return numpy_can_share(*self.p) ? array_over(*self.p, self.h) : numpy_of(*self.p);
           },
           "The stored values. Host memory is shared, and a device's is copied.")
-      .def("__array__", &to_array, "dtype"_a = nb::none(), "copy"_a = nb::none());
+      .def("__array__", &to_array, "dtype"_a = nb::none(), "copy"_a = nb::none())
+      .def("__array_function__", &call_numpy);
 }
 
 }  // namespace tbuf::python
