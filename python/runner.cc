@@ -96,8 +96,8 @@ class NamedRunner {
     const auto write_into = [&](std::size_t output, const nb::object& array) {
       targets.resize(outputs_.size());
       to.resize(outputs_.size());
-      targets[output] = nb::isinstance<Tensor>(array) ? array : nb::cast(tensor_from(array));
-      to[output] = nb::cast<const Tensor&>(targets[output]).buffer().get();
+      targets[output] = buffer_of(array) != nullptr ? array : nb::cast(tensor_from(array));
+      to[output] = buffer_of(targets[output]);
     };
     std::optional<std::vector<std::size_t>> chosen;
     if (!given_outputs.is_none() && is_mapping(given_outputs)) {

@@ -37,20 +37,40 @@ bool holds_dtype(const Py_buffer& view, DType dtype) {
 
 }  // namespace
 
+const TensorDesc& RunnerPort::describe(std::span<const Py_ssize_t> shape) {
+  constexpr std::size_t places = 251;
+  recent.resize(places);
+  std::size_t hash = 0;
+  for (const Py_ssize_t size : shape) hash = hash * 31 + size;
+  std::optional<TensorDesc>& known = recent[hash % places];
+  if (known && std::ranges::equal(shape, known->get_shape())) return *known;
+  return known.emplace(declared.get_name(), Shape(shape.begin(), shape.end()),
+                       declared.get_dtype());
+}
+
 RunnerInput::Loan::~Loan() {
   buffer.reset();
   if (view.obj != nullptr) PyBuffer_Release(&view);
 }
 
+TensorBuffer* buffer_of(nb::handle object) {
+  static auto* const type = reinterpret_cast<PyTypeObject*>(nb::type<Tensor>().ptr());
+  const bool is_tensor = PyObject_TypeCheck(object.ptr(), type) != 0 && nb::inst_ready(object);
+  return is_tensor ? nb::inst_ptr<Tensor>(object)->buffer().get() : nullptr;
+}
+
 void RunnerInput::take(nb::handle array, RunnerPort& port) {
-  if (nb::isinstance<Tensor>(array)) {
-    held_ = nb::cast<const Tensor&>(array);
-    return;
+  buffer_ = buffer_of(array);
+  if (buffer_ != nullptr) {
+    tensor_ = nb::borrow(array);
+  } else if (borrow(array, port)) {
+    buffer_ = loan_->buffer.get();
+  } else {
+    Source source = source_from(array, port.declared.get_dtype());
+    if (source.is_copy) port.bytes_copied += source.tensor.bytes();
+    tensor_ = nb::cast(std::move(source.tensor));
+    buffer_ = buffer_of(tensor_);
   }
-  if (borrow(array, port)) return;
-  Source source = source_from(array, port.declared.get_dtype());
-  if (source.is_copy) port.bytes_copied += source.tensor.bytes();
-  held_ = std::move(source.tensor);
 }
 
 /// Takes a dense array of the declared dtype through the buffer protocol, which costs a fraction of
@@ -64,13 +84,9 @@ bool RunnerInput::borrow(nb::handle array, RunnerPort& port) {
     view.obj = nullptr;
     return false;
   }
-  const DType dtype = port.declared.get_dtype();
-  if (!holds_dtype(view, dtype)) return false;
-  const std::span shape(view.shape, view.ndim);
-  if (!port.last_array || !std::ranges::equal(shape, port.last_array->get_shape())) {
-    port.last_array.emplace(port.declared.get_name(), Shape(shape.begin(), shape.end()), dtype);
-  }
-  loan->buffer = TensorBuffer::wrap_host(*port.last_array, static_cast<const void*>(view.buf));
+  if (!holds_dtype(view, port.declared.get_dtype())) return false;
+  loan->buffer = TensorBuffer::wrap_host(port.describe(std::span(view.shape, view.ndim)),
+                                         static_cast<const void*>(view.buf));
   loan_ = std::move(loan);
   return true;
 }

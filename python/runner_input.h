@@ -8,11 +8,17 @@ namespace tbuf::python {
 struct RunnerPort {
   explicit RunnerPort(const TensorDesc& desc) : declared(desc), name(nb::cast(desc.get_name())) {}
 
+  /// Describes a dense array of the declared dtype. Shapes recur, so it remembers many.
+  const TensorDesc& describe(std::span<const Py_ssize_t> shape);
+
   TensorDesc declared;
   nb::object name;
-  std::optional<TensorDesc> last_array{};  ///< The next one is likely to be described the same.
-  std::uint64_t bytes_copied = 0;          ///< These could not be shared with the caller's arrays.
+  std::vector<std::optional<TensorDesc>> recent{};  ///< A shape's hash gives its place.
+  std::uint64_t bytes_copied = 0;  ///< These could not be shared with the caller's arrays.
 };
+
+/// Returns the buffer of a Tensor, and null for anything else. It is quicker than a cast.
+TensorBuffer* buffer_of(nb::handle object);
 
 /// What a caller gave for an input, as a buffer for the length of one job. Make and destroy it with
 /// the GIL held.
@@ -22,7 +28,7 @@ class RunnerInput {
   void take(nb::handle array, RunnerPort& port);
 
   /// Null until that has been called.
-  TensorBuffer* buffer() const { return loan_ ? loan_->buffer.get() : held_.buffer().get(); }
+  TensorBuffer* buffer() const { return buffer_; }
 
  private:
   /// An array's memory, through the buffer protocol.
@@ -38,7 +44,8 @@ class RunnerInput {
 
   bool borrow(nb::handle array, RunnerPort& port);
 
-  Tensor held_;
+  TensorBuffer* buffer_ = nullptr;
+  nb::object tensor_;  // One of these two keeps it.
   std::unique_ptr<Loan> loan_;
 };
 

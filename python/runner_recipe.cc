@@ -95,7 +95,7 @@ void add_providers(nb::dict& fields, nb::handle providers) {
   nb::list names;
   for (const nb::handle provider : as_list(providers)) {
     const nb::list parts = as_list(provider);
-    if (parts.size() == 0 || parts.size() > 2 || !nb::isinstance<nb::str>(parts[0])) {
+    if (parts.empty() || parts.size() > 2 || !nb::isinstance<nb::str>(parts[0])) {
       refuse_type("a provider is a name, or a name and a dict of options", provider);
     }
     names.append(parts[0]);
@@ -103,7 +103,7 @@ void add_providers(nb::dict& fields, nb::handle providers) {
       add_prefixed(fields, concat("provider.", nb::cast<std::string>(parts[0]), "."), parts[1]);
     }
   }
-  if (names.size() > 0) fields["provider"] = nb::str(",").attr("join")(names);
+  if (!names.empty()) fields["provider"] = nb::str(",").attr("join")(names);
 }
 
 /// Fields pass through unchanged, so the result gives itself.
@@ -202,7 +202,7 @@ Pipeline RunnerRecipe::read_pipeline() const {
   const bool is_path = nb::isinstance<nb::str>(pipeline_);
   const auto path = is_path ? nb::cast<std::filesystem::path>(pipeline_) : std::filesystem::path();
   if (!holds_a_model(pipeline_) && !names_a_model(path)) {
-    if (settings_.size() > 0) {
+    if (!settings_.empty()) {
       throw nb::type_error(concat("the setting ", nb::repr(settings_.keys()[0]).c_str(),
                                   " is for a model; in a pipeline, make it a field of its step")
                                .c_str());

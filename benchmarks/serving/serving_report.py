@@ -170,7 +170,7 @@ def main() -> None:
     rows = [
         race_memory(arguments.requests),
         *race_tiny("A one-node model, against `session.run`", [1] * 200, rounds),
-        *race_tiny("That model, with another shape in each call", range(1, 201), rounds),
+        *race_tiny("That model, on 200 shapes in turn", range(1, 201), rounds),
         race_decode(rounds),
     ]
     print("| Work | Runner | ONNX Runtime | Ratio | At most |\n|---|---|---|---|---|")

@@ -59,6 +59,26 @@ TensorDesc from_abi(const tbuf_tensor& tensor) {
   return desc;
 }
 
+TensorDesc RecentDescs::of(const tbuf_tensor& tensor) {
+  const bool is_bare = (tensor.layout == nullptr || *tensor.layout == '\0') &&
+                       tensor.format == TBUF_FORMAT_LINEAR &&
+                       tensor.quantization == TBUF_QUANTIZATION_NONE;
+  if (!is_bare || tensor.name == nullptr || tensor.rank > max_rank) return from_abi(tensor);
+
+  constexpr std::size_t places = 251;
+  known_.resize(places);
+  const std::string_view name = tensor.name;
+  const std::span shape(tensor.shape, tensor.rank);
+  std::size_t hash = std::hash<std::string_view>()(name);
+  for (const std::int64_t size : shape) hash = hash * 31 + size;
+  std::optional<TensorDesc>& known = known_[hash % places];
+  if (known && known->get_dtype() == static_cast<DType>(tensor.dtype) &&
+      known->get_name() == name && std::ranges::equal(shape, known->get_shape())) {
+    return *known;
+  }
+  return known.emplace(from_abi(tensor));
+}
+
 AbiTensors::AbiTensors(const std::vector<TensorDesc>& descs) {
   for (const TensorDesc& desc : descs) add(desc);
 }

@@ -1,6 +1,7 @@
 // Descriptions as the op ABI passes them.
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "tbuf/abi/op.h"
@@ -13,6 +14,16 @@ tbuf_tensor to_abi(const TensorDesc& desc);
 
 /// Checks all that an op could get wrong.
 TensorDesc from_abi(const tbuf_tensor& tensor);
+
+/// Remembers the descriptions that it has made, since the shapes of a server's jobs recur.
+class RecentDescs {
+ public:
+  /// As `from_abi`.
+  TensorDesc of(const tbuf_tensor& tensor);
+
+ private:
+  std::vector<std::optional<TensorDesc>> known_;  // A tensor's hash gives its place.
+};
 
 /// A list of descriptions in both forms.
 class AbiTensors {

@@ -65,7 +65,7 @@ Fields OpInstance::fields() {
 template <auto slot, class... Args>
 std::vector<TensorDesc> OpInstance::collect_tensors(Args... args) {
   std::vector<TensorDesc> all;
-  collect<slot, tbuf_tensor>([&](const tbuf_tensor& tensor) { all.push_back(from_abi(tensor)); },
+  collect<slot, tbuf_tensor>([&](const tbuf_tensor& tensor) { all.push_back(recent_.of(tensor)); },
                              args...);
   return all;
 }

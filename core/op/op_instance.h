@@ -51,6 +51,7 @@ class OpInstance {
   std::vector<TensorDesc> collect_tensors(Args... args);
 
   const tbuf_op_creator& creator_;
+  RecentDescs recent_;
   void* handle_ = nullptr;
   bool exists_ = false;  // An op with no state may leave its handle null.
 };
