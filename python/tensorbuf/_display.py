@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
 from tensorbuf import Error, Tensor
 
 Fetch = Callable[[Tensor], NDArray[Any]]
