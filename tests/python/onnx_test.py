@@ -94,8 +94,9 @@ def test_a_wrong_fixed_size_is_corrected(device):
 
 
 def test_a_declared_size_that_no_memory_holds_does_no_harm(device):
-    graph = "(float[n] x) => (float[n,n,n] y) { s = Shape(x) t = Div(s, s) u = Concat<axis = 0>(t, t, s)"
-    runner = Runner(built(graph + " y = Reshape(x, u) }"), device)
+    graph = """(float[n] x) => (float[n,n,n] y) {
+        s = Shape(x) t = Div(s, s) u = Concat<axis = 0>(t, t, s) y = Reshape(x, u) }"""
+    runner = Runner(built(graph), device)
     assert runner.run({"x": np.ones(200_000, np.float32)})["y"].shape == (1, 1, 200_000)
 
 
