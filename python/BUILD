@@ -8,11 +8,18 @@ file_tree(
     folders = {
         ":__init__.so": "tensorbuf",
         "tensorbuf/__init__.pyi": "tensorbuf",
+        "tensorbuf/_display.py": "tensorbuf",
+        "tensorbuf/_dtype.py": "tensorbuf",
+        "tensorbuf/_futures.py": "tensorbuf",
         "tensorbuf/py.typed": "tensorbuf",
         "//:libtbuf.so.1": "tensorbuf/lib",
         "//tools/package:plugins": "tensorbuf/lib/tbuf",
     },
-    visibility = ["//tests:__subpackages__"],
+    visibility = [
+        "//benchmarks:__subpackages__",
+        "//examples:__subpackages__",
+        "//tests:__subpackages__",
+    ],
 )
 
 # The extension module is the package itself.

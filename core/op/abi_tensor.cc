@@ -8,7 +8,6 @@ namespace tbuf::detail {
 namespace {
 
 Quantization quantization_of(const tbuf_tensor& tensor) {
-  if (tensor.quantization == TBUF_QUANTIZATION_NONE) return {};
   if (tensor.quantization == TBUF_QUANTIZATION_FIX_POINT) {
     return Quantization::fix_point(tensor.fix_point);
   }
@@ -50,16 +49,50 @@ TensorDesc from_abi(const tbuf_tensor& tensor) {
   if (tensor.rank > max_rank) {
     fail(ErrorCode::invalid_argument, "a tensor has rank ", tensor.rank, ", above ", max_rank);
   }
-  return TensorDesc(tensor.name != nullptr ? tensor.name : "",
-                    {tensor.shape, tensor.shape + tensor.rank}, static_cast<DType>(tensor.dtype))
-      .with_layout(tensor.layout != nullptr ? tensor.layout : "")
-      .with_format(static_cast<Format>(tensor.format))
-      .with_quantization(quantization_of(tensor));
+  TensorDesc desc(tensor.name != nullptr ? tensor.name : "",
+                  {tensor.shape, tensor.shape + tensor.rank}, static_cast<DType>(tensor.dtype));
+  if (tensor.layout != nullptr && *tensor.layout != '\0') desc = desc.with_layout(tensor.layout);
+  if (tensor.format != TBUF_FORMAT_LINEAR)
+    desc = desc.with_format(static_cast<Format>(tensor.format));
+  if (tensor.quantization != TBUF_QUANTIZATION_NONE)
+    desc = desc.with_quantization(quantization_of(tensor));
+  return desc;
 }
 
-AbiTensors::AbiTensors(std::vector<TensorDesc> descs) : descs_(std::move(descs)) {
-  tensors_.reserve(descs_.size());
-  for (const TensorDesc& desc : descs_) pointers_.push_back(&tensors_.emplace_back(to_abi(desc)));
+TensorDesc RecentDescs::of(const tbuf_tensor& tensor) {
+  const bool is_bare = (tensor.layout == nullptr || *tensor.layout == '\0') &&
+                       tensor.format == TBUF_FORMAT_LINEAR &&
+                       tensor.quantization == TBUF_QUANTIZATION_NONE;
+  if (!is_bare || tensor.name == nullptr || tensor.rank > max_rank) return from_abi(tensor);
+
+  constexpr std::size_t places = 251;
+  known_.resize(places);
+  const std::string_view name = tensor.name;
+  const std::span shape(tensor.shape, tensor.rank);
+  std::size_t hash = std::hash<std::string_view>()(name);
+  for (const std::int64_t size : shape) hash = hash * 31 + size;
+  std::optional<TensorDesc>& known = known_[hash % places];
+  if (known && known->get_dtype() == static_cast<DType>(tensor.dtype) &&
+      known->get_name() == name && std::ranges::equal(shape, known->get_shape())) {
+    return *known;
+  }
+  return known.emplace(from_abi(tensor));
+}
+
+AbiTensors::AbiTensors(const std::vector<TensorDesc>& descs) {
+  for (const TensorDesc& desc : descs) add(desc);
+}
+
+void AbiTensors::clear() {
+  descs_.clear();
+  tensors_.clear();
+  pointers_.clear();
+}
+
+void AbiTensors::add(const TensorDesc& desc) {
+  tensors_.push_back(to_abi(descs_.emplace_back(desc)));
+  if (!pointers_.empty() && pointers_.front() != tensors_.data()) pointers_.clear();
+  while (pointers_.size() < tensors_.size()) pointers_.push_back(&tensors_[pointers_.size()]);
 }
 
 }  // namespace tbuf::detail

@@ -38,15 +38,20 @@ template <auto slot, class Item, class Add, class... Args>
 void OpInstance::collect(Add add, Args... args) {
   struct List {
     Add add;
-    tbuf_status status = TBUF_OK;
-    tbuf_error error{};
+    std::exception_ptr thrown{};
   } list{add};
   const auto sink = [](void* opaque, const Item* item) {
     List& self = *static_cast<List*>(opaque);
-    if (self.status == TBUF_OK) self.status = plugin::guard(&self.error, [&] { self.add(*item); });
+    try {
+      if (!self.thrown) self.add(*item);
+    } catch (...) {
+      self.thrown = std::current_exception();
+    }
   };
   call<slot>(args..., +sink, &list);
-  check(list.status, list.error);
+  if (!list.thrown) return;
+  tbuf_error error;
+  check(plugin::guard(&error, [&] { std::rethrow_exception(list.thrown); }), error);
 }
 
 Fields OpInstance::fields() {
@@ -57,19 +62,24 @@ Fields OpInstance::fields() {
   return all;
 }
 
-std::vector<TensorDesc> OpInstance::describe_inputs() {
+template <auto slot, class... Args>
+std::vector<TensorDesc> OpInstance::collect_tensors(Args... args) {
   std::vector<TensorDesc> all;
-  collect<&tbuf_op_creator::describe_inputs, tbuf_tensor>(
-      [&](const tbuf_tensor& tensor) { all.push_back(from_abi(tensor)); });
+  collect<slot, tbuf_tensor>([&](const tbuf_tensor& tensor) { all.push_back(recent_.of(tensor)); },
+                             args...);
   return all;
 }
 
+std::vector<TensorDesc> OpInstance::describe_inputs() {
+  return collect_tensors<&tbuf_op_creator::describe_inputs>();
+}
+
+std::vector<TensorDesc> OpInstance::describe_optional_inputs() {
+  return collect_tensors<&tbuf_op_creator::describe_optional_inputs>();
+}
+
 std::vector<TensorDesc> OpInstance::describe_outputs(const AbiTensors& inputs) {
-  std::vector<TensorDesc> all;
-  collect<&tbuf_op_creator::describe_outputs, tbuf_tensor>(
-      [&](const tbuf_tensor& tensor) { all.push_back(from_abi(tensor)); }, inputs.data(),
-      inputs.size());
-  return all;
+  return collect_tensors<&tbuf_op_creator::describe_outputs>(inputs.data(), inputs.size());
 }
 
 }  // namespace tbuf::detail

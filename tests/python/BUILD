@@ -22,9 +22,13 @@ TAGS = ["no_sanitizer"]
         tags = TAGS,
     )
     for name in [
+        "callable_test",
         "exchange_test",
+        "numpy_test",
+        "processes_test",
         "runner_test",
         "tensor_test",
+        "views_test",
     ]
 ]
 
