@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "python/binding.h"
+#include "tbuf/run/function_op.h"
 
 namespace tbuf::python {
 namespace {

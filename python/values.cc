@@ -8,7 +8,7 @@ namespace {
 nb::object only_value(const Tensor& tensor, nb::builtin_exception (*raise)(const char*)) {
   if (tensor.numel() != 1) {
     throw raise(concat(desc_of(tensor).to_string(), " has ", tensor.numel(),
-                       " elements, so it is not one number or truth value")
+                       " elements, so it is not one number")
                     .c_str());
   }
   return plain_numpy_of(tensor).attr("item")();
@@ -62,7 +62,9 @@ void bind_values(nb::class_<Tensor> tensor) {
       .def(
           "tolist", [](const Tensor& self) { return plain_numpy_of(self).attr("tolist")(); },
           "The stored values, as nested lists.")
-      .def("__bool__", [](const Tensor& self) { return nb::bool_(item_of(self)); })
+      // Programs write `if tensor:` to tell one from None, so only a single value can be false.
+      .def("__bool__",
+           [](const Tensor& self) { return self.numel() != 1 || nb::bool_(item_of(self)); })
       .def("__int__", [](const Tensor& self) { return nb::int_(only_value(self, nb::type_error)); })
       .def("__float__",
            [](const Tensor& self) { return nb::float_(only_value(self, nb::type_error)); })

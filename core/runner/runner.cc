@@ -5,8 +5,8 @@
 
 #include "core/base/text.h"
 #include "core/base/turn.h"
-#include "core/diagnostics/access_watch.h"
 #include "core/buffer/buffer_state.h"
+#include "core/diagnostics/access_watch.h"
 #include "core/runner/io_binding.h"
 #include "core/runner/jobs.h"
 #include "core/stream/host_access.h"

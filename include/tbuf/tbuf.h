@@ -1,4 +1,5 @@
-// All of tensorbuf, apart from the backend adapter in <tbuf/abi/> and the vendors' <tbuf/interop/>.
+// All of tensorbuf, apart from what writes a plugin or an op (<tbuf/abi/>,
+// <tbuf/run/function_op.h>) and the vendors' <tbuf/interop/>.
 #pragma once
 
 #include "tbuf/abi/error.h"
@@ -10,7 +11,6 @@
 #include "tbuf/io/dlpack.h"
 #include "tbuf/io/tensor_file.h"
 #include "tbuf/run/buffer_manager.h"
-#include "tbuf/run/function_op.h"
 #include "tbuf/run/runner.h"
 #include "tbuf/tensor/tensor.h"
 #include "tbuf/types/tensor_desc.h"

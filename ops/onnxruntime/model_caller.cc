@@ -59,7 +59,10 @@ std::string describe_request(const Call& call) {
   if (code == ORT_EP_FAIL || code == ORT_ENGINE_ERROR || session.blames_device(message)) {
     fail(ErrorCode::device, "the device failed while it ran the model: ", message);
   }
-  fail(code == ORT_NOT_IMPLEMENTED ? ErrorCode::unsupported : ErrorCode::invalid_argument,
+  // Programs rely on `device` for the rest, so only the message tells the two apart.
+  fail(code == ORT_NOT_IMPLEMENTED    ? ErrorCode::unsupported
+       : code == ORT_INVALID_ARGUMENT ? ErrorCode::invalid_argument
+                                      : ErrorCode::device,
        "the model rejected its inputs (", describe_request(call), ")", note, ": ", message);
 }
 

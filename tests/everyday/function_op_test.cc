@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "tbuf/run/function_op.h"
 #include "tests/everyday/suite.h"
 
 namespace tbuf::everyday {

@@ -69,6 +69,8 @@ class Executor {
   }
 
  private:
+  using Callback = std::function<void(const std::exception_ptr&)>;
+
   void take_on_threads(std::size_t thread_count) {
     const auto earlier = prerequisites(program_);
     std::vector<std::packaged_task<void()>> tasks;
@@ -119,12 +121,15 @@ class Executor {
   }
 
   /// The callback of a step. It does not throw: its error comes out where the program waits for it.
-  std::function<void()> prepare_callback(std::size_t index) {
+  Callback prepare_callback(std::size_t index) {
     const std::size_t queued = program_.steps[index].callback.value();
-    const auto task = std::make_shared<std::packaged_task<void()>>(
-        [call = prepare_call(program_.steps[queued])]() mutable { std::exchange(call, {})(); });
+    const auto task = std::make_shared<std::packaged_task<void(const std::exception_ptr&)>>(
+        [call = prepare_call(program_.steps[queued])](const std::exception_ptr& error) mutable {
+          if (error) std::rethrow_exception(error);
+          std::exchange(call, {})();
+        });
     callbacks_[queued] = task->get_future();
-    return [task] { (*task)(); };
+    return [task](const std::exception_ptr& error) { (*task)(error); };
   }
 
   void write_from_host(std::size_t index) {
@@ -135,7 +140,7 @@ class Executor {
       // The source is spoilt as it is released, so a release that comes too early shows.
       const auto release = [&bytes, callback = prepare_callback(index)] {
         std::ranges::fill(bytes, 0);
-        callback();
+        callback(nullptr);
       };
       const auto from = TensorBuffer::wrap_host(dense_desc(step.to.view), bytes.data(), release);
       TensorBuffer::copy_tensor_buffer(from.get(), to.get(), {}, stream_of(step));
@@ -245,8 +250,7 @@ class Executor {
       case Action::wait_on_host:
         return wait_on_host(machine_.streams()[step.stream], step.seed);
       case Action::on_complete:
-        return machine_.streams()[step.stream].record().on_complete(
-            [callback = prepare_callback(index)](const std::exception_ptr&) { callback(); });
+        return machine_.streams()[step.stream].record().on_complete(prepare_callback(index));
     }
   }
 

@@ -305,7 +305,7 @@ TEST_P(OnnxRuntime, SaysWhatAnInputShouldHaveBeen) {
                  "[2, 4]");
   EXPECT_REFUSED(run(holding({2, 3}, Numbers(6), DType::int32)), invalid_argument, "float32",
                  "int32");
-  EXPECT_REFUSED(run(holding({3, 3}, Numbers(9))), invalid_argument, "the model rejected",
+  EXPECT_REFUSED(run(holding({3, 3}, Numbers(9))), device, "the model rejected",
                  "'b' float32 [3, 3]", "Add");
   run(good);
   EXPECT_EQ(numbers_in(*runner->get_outputs()[0]), Numbers(6, 2));

@@ -302,7 +302,7 @@ def sentences(count, length):
 
 def test_minilm_gives_the_engines_bits_on_clones_in_threads(minilm, device):
     runner = Runner(os.environ["TBUF_TEST_MINILM"], device)
-    with refused("invalid_argument", r"the model rejected its inputs .*\[1, 513\]"):
+    with refused("device", r"the model rejected its inputs .*\[1, 513\]"):
         runner.run(sentences(1, 513))
 
     def compare(shape):

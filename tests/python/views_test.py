@@ -152,9 +152,9 @@ def test_several_elements_are_not_a_number():
     for call in (int, float, operator.index):
         with pytest.raises(TypeError, match=r"uint8 \[2\]"):
             call(digits)
-    for call in (bool, Tensor.item):
-        with pytest.raises(ValueError, match="2 elements"):
-            call(digits)
+    with pytest.raises(ValueError, match="2 elements"):
+        digits.item()
+    assert from_dlpack(np.zeros(2)) and digits[:0]
     assert (round(digits[0]), round(digits[0], -1)) == (52, 50)
     assert (digits > 51).tolist() == [True, False]
     assert (bytes(digits), bytes(digits[0]), f"{digits[0]:#x}") == (b"42", b"4", "0x34")

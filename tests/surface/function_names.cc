@@ -1,5 +1,6 @@
 // A program that uses each public name of ops made from functions. It must always compile and run
 // as it stands.
+#include <tbuf/run/function_op.h>
 #include <tbuf/tbuf.h>
 
 int main() {

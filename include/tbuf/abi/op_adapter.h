@@ -46,7 +46,10 @@ inline tbuf_tensor make_tensor(tbuf_dtype dtype, std::initializer_list<std::int6
   if (shape.size() > TBUF_MAX_RANK) {
     fail(ErrorCode::invalid_argument, "rank ", shape.size(), " is above ", TBUF_MAX_RANK);
   }
-  tbuf_tensor tensor{.struct_size = sizeof tensor, .name = "", .dtype = dtype, .layout = ""};
+  tbuf_tensor tensor{};
+  tensor.struct_size = sizeof tensor;
+  tensor.name = tensor.layout = "";
+  tensor.dtype = dtype;
   tensor.rank = static_cast<std::uint32_t>(shape.size());
   tensor.quantization_axis = -1;
   std::ranges::copy(shape, tensor.shape);
