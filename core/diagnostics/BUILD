@@ -10,7 +10,7 @@ RACE_CHECK = glob([
     "*_watch*",
     "file_mapping.*",
     "race_checker.*",
-    "untrapped_bytes.h",
+    "untrapped_bytes.*",
     "vector_clock.h",
     "watched_use.*",
 ])
