@@ -93,9 +93,15 @@ struct CallableOp {
   }
 
   nb::tuple split(const nb::object& returned) const {
-    if (outputs.size() == 1) return nb::make_tuple(returned);
     const bool are_several =
         nb::isinstance<nb::tuple>(returned) || nb::isinstance<nb::list>(returned);
+    if (outputs.size() == 1) {
+      // A list of numbers is the output itself.
+      const bool holds_it =
+          are_several && nb::len(returned) == 1 &&
+          (nb::isinstance<nb::tuple>(returned) || nb::hasattr(returned[0], "__dlpack__"));
+      return holds_it ? nb::tuple(returned) : nb::make_tuple(returned);
+    }
     if (are_several && nb::len(returned) == outputs.size()) return nb::tuple(returned);
     fail(ErrorCode::invalid_argument, "the step names ", outputs.size(),
          " outputs, and it returned ",

@@ -141,9 +141,32 @@ Tensor tidy_copy(nb::handle array) {
   return tensor_from(array.attr("astype")(array.attr("dtype").attr("newbyteorder")("="), "C"));
 }
 
+/// NumPy makes floats of a list such as [2**63 + 1, 1], which loses bits. This keeps them.
+nb::object exact_array_of(nb::handle values) {
+  const nb::module_ numpy = nb::module_::import_("numpy");
+  nb::object array = numpy.attr("asarray")(values);
+  if (!array.attr("dtype").equal(numpy_dtype(DType::float64)) ||
+      !nb::cast<bool>(numpy.attr("greater_equal")(numpy.attr("abs")(array), 0x1p53)
+                          .attr("any")()
+                          .attr("item")())) {
+    return array;
+  }
+  const nb::object given = numpy.attr("array")(values, "object");
+  for (const char* dtype : {"float64", "int64", "uint64"}) {
+    try {
+      nb::object candidate = given.attr("astype")(dtype);
+      if (nb::cast<bool>(numpy.attr("array_equal")(candidate.attr("astype")("object"), given)))
+        return candidate;
+    } catch (const nb::python_error& error) {
+      if (!error.matches(PyExc_OverflowError) && !error.matches(PyExc_ValueError)) throw;
+    }
+  }
+  return array;
+}
+
 /// Takes a number, nested lists, or anything else of which NumPy makes an array of numbers.
 Tensor tensor_of_values(nb::handle values, std::optional<DType> wanted) {
-  const nb::object array = imported("numpy", "asarray")(values);
+  const nb::object array = exact_array_of(values);
   const auto kind = nb::cast<std::string>(array.attr("dtype").attr("kind"));
   if (kind.find_first_of("biuf") == std::string::npos && !ml_dtype_of(array)) {
     refuse_type("an array is a Tensor, has __dlpack__, or is a number or lists of numbers", values);

@@ -1,6 +1,7 @@
 // Quantization, whose parameters may be spelt as a model's file spells them.
 #include <nanobind/operators.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "python/binding.h"
@@ -8,14 +9,14 @@
 namespace tbuf::python {
 namespace {
 
-/// A number, or a row of them in any dtype.
+/// A number, or a row of them in any dtype. Axes of size 1 may stand around the row.
 struct Parameter {
   std::vector<double> values;
   bool is_number;
 
   Parameter(const char* name, nb::handle given) {
     const Tensor tensor = source_from(given).tensor;
-    if (tensor.ndim() > 1 && tensor.numel() > 1) {
+    if (std::ranges::count_if(tensor.shape(), [](auto size) { return size > 1; }) > 1) {
       fail(ErrorCode::invalid_argument, name, " is a number or a row of them, and has ",
            tensor.ndim(), " axes");
     }

@@ -109,6 +109,7 @@ class NamedRunner {
     std::vector<RunnerInput> held_inputs(inputs_.size());
     std::vector<TensorBuffer*> from(inputs_.size());
     inputs_.for_each_in(given_inputs, [&](std::size_t index, const nb::object& array) {
+      if (array.is_none()) return;
       for (const std::size_t output : output_on_[index]) {
         if (to.empty() || to[output] == nullptr) write_into(output, array);
       }

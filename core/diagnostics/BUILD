@@ -11,7 +11,7 @@ RACE_CHECK = glob([
     "file_mapping.*",
     "race_checker.*",
     "untrapped_bytes.*",
-    "vector_clock.h",
+    "vector_clock.*",
     "watched_use.*",
 ])
 

@@ -39,6 +39,9 @@ FileFormat choose_format(const InputFile& file, const LoadOptions& options) {
   }
   // These two may lack a signature, so only their names say that they have a header.
   if (named == FileFormat::tensor_proto || named == FileFormat::npz) return *named;
+  // A damaged header must not pass for elements.
+  const bool promises_header = named == FileFormat::npy || named == FileFormat::safetensors;
+  if (promises_header && !is_all_elements(file, options)) return *named;
   return options.shape ? FileFormat::raw : file_format(file.path());
 }
 

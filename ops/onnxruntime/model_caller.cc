@@ -114,7 +114,8 @@ void ModelCaller::receive(const Call& call, const Fetch& fetched, const Session&
   OrtValue* const result = fetched.result.get();
   if (result == nullptr || ask<int>(api().HasValue, result) == 0) {
     fail(ErrorCode::unsupported, "the model gave no value for its optional output '",
-         model_.outputs()[fetched.index].name, "'; choose the outputs, and leave that one out");
+         model_.outputs()[fetched.index].name,
+         "'; choose the outputs when you make the runner, and leave that one out");
   }
   const std::vector<std::int64_t> shape =
       shape_of(make<OrtTensorTypeAndShapeInfo>(api().GetTensorTypeAndShape, result).get());
@@ -144,7 +145,10 @@ void ModelCaller::run(const Call& call, const Session& session) {
     const Argument output = call.output(i);
     if (output.is_unread() || pass_input_through(call, i, session)) continue;
     const bool is_trusted = !outputs_[i].is_doubted || lies_on_an_input(call, output);
-    fetches_.push_back({i, has_memory(output) && is_trusted && !model_.outputs()[i].may_be_none});
+    // ONNX Runtime would copy an input's default into any buffer of its size, whatever the shape.
+    const Port& port = model_.outputs()[i];
+    fetches_.push_back(
+        {i, has_memory(output) && is_trusted && !port.may_be_none && !port.is_also_input});
   }
   if (fetches_.empty()) return;
 

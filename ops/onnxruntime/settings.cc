@@ -132,6 +132,7 @@ void Settings::read_session_options(const FieldReader& fields) {
   };
   const auto threads = [&](const char* name) { return read_count(fields, name, max_threads); };
   pass("threads", api().SetIntraOpNumThreads, threads);
+  pass("intra_op_num_threads", api().SetIntraOpNumThreads, threads);
   pass("inter_op_num_threads", api().SetInterOpNumThreads, threads);
   pass("execution_mode", api().SetSessionExecutionMode, [&](const char* name) {
     return static_cast<ExecutionMode>(read_choice(fields, name,

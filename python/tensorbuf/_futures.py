@@ -25,7 +25,7 @@ def start_with_no_threads() -> None:
     threads, threads_lock = WeakKeyDictionary(), threading.Lock()
 
 
-threads: WeakKeyDictionary[Runner, futures.ThreadPoolExecutor]
+threads: WeakKeyDictionary[Runner, futures.Executor]
 threads_lock: threading.Lock
 start_with_no_threads()
 os.register_at_fork(after_in_child=start_with_no_threads)
@@ -52,12 +52,18 @@ def snapshot(names: Any) -> Any:
     return list(names) if isinstance(names, list) else names
 
 
-def run_async(runner: Runner, inputs: Any, outputs: Any) -> Future:
+def thread_of(runner: Runner) -> futures.Executor:
     with threads_lock:
         if runner not in threads:
             threads[runner] = futures.ThreadPoolExecutor(1, "tensorbuf")
-        thread = threads[runner]
+        return threads[runner]
+
+
+def run_async(runner: Runner, inputs: Any, outputs: Any) -> Future:
     future = Future()
-    context = contextvars.copy_context()
-    thread.submit(context.run, run, future, runner, snapshot(inputs), snapshot(outputs))
+    job = (future, runner, snapshot(inputs), snapshot(outputs))
+    try:
+        thread_of(runner).submit(contextvars.copy_context().run, run, *job)
+    except RuntimeError:  # Python's executors take no more work once the main thread has ended.
+        run(*job)
     return future

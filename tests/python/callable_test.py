@@ -6,6 +6,8 @@ import functools
 import gc
 import os
 import pickle
+import subprocess
+import sys
 import threading
 import traceback
 import weakref
@@ -226,3 +228,21 @@ def test_run_async_works_in_a_forked_child():
         finally:
             os._exit(1)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 4
+
+
+@pytest.mark.parametrize("wrap", [tuple, list])
+def test_one_output_may_come_in_a_tuple_or_a_list(wrap):
+    assert results(runner_of(lambda x: wrap([x * 2]))) == {"y": (X * 2).tolist()}
+    assert results(runner_of(lambda x: [7.0])) == {"y": [7]}
+
+
+def test_run_async_works_after_the_main_thread_has_ended():
+    script = f"""if True:
+        import threading, tensorbuf
+        step = {{"op": lambda x: -x, "inputs": ["x"], "outputs": ["y"]}}
+        runner = tensorbuf.Runner({{"inputs": [{INPUT}], "ops": [step]}}, "cpu")
+        def serve():
+            threading.main_thread().join()
+            print(runner.run_async({{"x": [[1, 2, 3]]}}).result()["y"].tolist())
+        threading.Thread(target=serve).start()"""
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"[[-1.0, -2.0, -3.0]]\n"

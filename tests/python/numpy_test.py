@@ -149,6 +149,7 @@ def test_scales_may_be_spelt_as_a_model_spells_them():
     assert Quantization.affine(np.array(0.5), 3, axis=1) == whole
     assert Quantization.affine(0.5, None) == Quantization.affine(0.5, 0)
     assert Quantization.affine(np.float64([1, 2]), np.uint8(3), axis=0).zero_points == [3, 3]
+    assert Quantization.affine(np.ones((1, 2, 1, 1)), axis=1).scales == [1, 1]
     with pytest.raises(TypeError, match="need an axis"):
         Quantization.affine([1, 2])
     with refused("invalid_argument", "zero_point 0.5 is not"):

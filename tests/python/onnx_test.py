@@ -265,7 +265,7 @@ def test_a_job_in_place_is_never_run_twice(device):
         y = Concat<axis = 0>(next, x) }"""
     runner = Runner(built(graph), device, in_place={"next": "state"})
     feed = {"state": from_dlpack(np.float32([1, 2])).to(device), "x": [0]}
-    with refused("invalid_argument", "may have changed"):
+    with refused("device", "may have changed"):
         runner.run(feed)
     assert values(runner.run(feed)) == {"next": [4, 8], "y": [4, 8, 0]}
 
@@ -319,3 +319,23 @@ def test_a_clone_needs_neither_the_file_nor_the_original(model, device):
     model.unlink()
     runner = runner.clone()
     assert values(runner.run({"x": [0]})) == {"y": [0.5], "where": [[]]}
+
+
+def test_a_default_that_is_also_an_output_keeps_its_shape(device):
+    graph = """(float[a, b] x, float[a, b] w) => (float[a, b] y, float[a, b] w)
+        <float[2, 3] w = {1, 2, 3, 4, 5, 6}> { y = Neg(x) }"""
+    runner = Runner(built(graph), device, intra_op_num_threads=1)
+    x = np.zeros((3, 2), np.float32)
+    for feed in ({"x": x}, {"x": x, "w": None}):
+        assert values(runner.run(feed))["w"] == [[1, 2, 3], [4, 5, 6]]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "ids"), [("uint64", [2**63 + 1, 1]), ("int64", [2**53 + 1, 1.0])]
+)
+def test_a_list_of_large_integers_keeps_every_bit(dtype, ids):
+    runner = Runner(built(f"({dtype}[2] x) => ({dtype}[2] y) {{ y = Identity(x) }}"), "cpu")
+    y = runner.run({"x": ids})["y"]
+    assert y.tolist() == ids
+    y[:] = ids[::-1]
+    assert y.tolist() == ids[::-1]

@@ -114,3 +114,13 @@ def test_raw_elements_are_never_taken_for_a_header(folder):
     contents = np.fromfile("a.npy", np.uint8)
     tensorbuf.save("a.bin", contents)
     assert_equal(tensorbuf.load("a.bin", "cpu", dtype="uint8", shape=contents.shape), contents)
+
+
+@pytest.mark.parametrize("extension", ["npy", "safetensors"])
+def test_a_damaged_header_is_not_read_as_elements(folder, extension):
+    path = folder / f"grid.{extension}"
+    tensorbuf.save(path, {"grid": GRID})
+    for damaged in (path.read_bytes()[:32], bytes(32)):
+        path.write_bytes(damaged)
+        with pytest.raises(tensorbuf.Error):
+            tensorbuf.load(path, "cpu", dtype="float32", shape=(-1, 2))
