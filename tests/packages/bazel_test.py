@@ -19,12 +19,12 @@ def documented(file):
 @pytest.mark.parametrize(
     ("bazel", "options", "variables"),
     [
-        pytest.param("/usr/bin/bazel", [], {}, id="4.2"),
+        pytest.param("/usr/bin/bazel", [], {}, id="bazel4"),
         pytest.param(
             f"{BAZEL7}/bin/bazel",
             ["--noenable_bzlmod"],
             {"JAVA_HOME": f"{BAZEL7}/lib/jvm", "CONDA_PREFIX": BAZEL7},
-            id="7",
+            id="bazel7",
         ),
     ],
 )
