@@ -6,8 +6,8 @@ tbuf_library(
     name = "race",
     srcs = ["race.cc"],
     hdrs = ["race.h"],
+    linkopts = ["-lbenchmark"],
     visibility = ["//benchmarks:__subpackages__"],
-    deps = ["@tbuf_peers//:peers"],
 )
 
 tbuf_binary(
@@ -22,7 +22,6 @@ tbuf_binary(
     deps = [
         ":race",
         "//:tbuf",
-        "//core/convert:arithmetic",
         "//ops/onnxruntime:library",
         "@tbuf_peers//:peers",
     ],

@@ -74,6 +74,10 @@ void require(bool holds, const std::string& what) {
   if (!holds) throw std::runtime_error("it is not so that " + what);
 }
 
+void add_fact(const std::string& name, const std::string& value) {
+  benchmark::AddCustomContext(name, value);
+}
+
 void add_race(const std::string& name, std::function<std::vector<Contender>()> prepare) {
   const auto body = [prepare = std::move(prepare)](benchmark::State& state) {
     try {
@@ -98,7 +102,7 @@ int main(int argc, char** argv) {
   std::thread([] {}).join();
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
-  benchmark::AddCustomContext("processor", tbuf::bench::describe_processor());
+  tbuf::bench::add_fact("processor", tbuf::bench::describe_processor());
   tbuf::bench::add_races();
   benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();

@@ -39,12 +39,14 @@ double run_once(const Contender& contender);
 /// Fails the race unless what it expects of a result holds.
 void require(bool holds, const std::string& what);
 
+/// Adds a fact about the run to its results.
+void add_fact(const std::string& name, const std::string& value);
+
 /// Each benchmark program defines this, and `main` calls it.
 void add_races();
 
 void add_busy_races();
 void add_growth_races();
-void add_copy_races();
 void add_call_races();
 void add_run_races();
 void add_sanitizer_races();

@@ -1,7 +1,6 @@
 #include "benchmarks/race.h"
 
 void tbuf::bench::add_races() {
-  add_copy_races();
   add_call_races();
   add_run_races();
   add_growth_races();

@@ -1,53 +1,17 @@
-"""Turns the benchmarks' JSON into tables of ratios beside their targets, and into a chart."""
+"""Turns the benchmarks' JSON into tables of ratios beside their targets."""
 
 import argparse
 import json
 import re
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
-from xml.sax.saxutils import escape
 
 OURS = "tensorbuf"
-SIZES = {"224": "1x224x224x3", "1080p": "1x1080x1920x3", "256MiB": "256 MiB"}
-PEERS = ("OpenCV", "oneDNN", "VART")
 
 # Nanoseconds, by race and then by contender.
 Times = dict[str, dict[str, float]]
 
-
-@dataclass(frozen=True)
-class Row:
-    """The targets are speed-ups over the fastest of `peers`, for the small size and the others."""
-
-    race: str
-    title: str
-    peers: tuple[str, ...] = PEERS
-    small_target: float | None = 1
-    large_target: float | None = 1
-
-
-COPIES = [
-    Row("same", "Same dtype", ("memcpy",), 1 / 1.1, 1 / 1.05),
-    Row("to_fix_point", "float32 to fix-point int8", PEERS, 1.4, 1.15),
-    Row("to_fix_point", "The same, against memcpy", ("memcpy",), 1, None),
-    Row("to_affine", "float32 to affine int8"),
-    Row("from_int8", "int8 to float32"),
-    Row("to_float16", "float32 to float16"),
-    Row("from_float16", "float16 to float32"),
-    Row("to_bfloat16", "float32 to bfloat16"),
-    Row("from_bfloat16", "bfloat16 to float32"),
-    Row("normalize", "uint8 NHWC to normalised float32 NCHW", PEERS, 6, 3),
-    Row("normalize", "The same, against memcpy", ("memcpy",), 1 / 1.2, None),
-    Row("normalize", "The same, against four calls", ("OpenCV by planes",), None, None),
-    Row("to_nhwc_3", "float32 NCHW to NHWC, C=3", PEERS, 2.5, 1.5),
-    Row("to_nchw_3", "float32 NHWC to NCHW, C=3", PEERS, 2.5, 1.5),
-    Row("to_nhwc_64", "float32 NCHW to NHWC, C=64", PEERS, 2.5, 1.5),
-    Row("to_nchw_64", "float32 NHWC to NCHW, C=64", PEERS, 2.5, 1.5),
-    Row("fill", "`fill` of float32 with 1.5", ("memset",), None, None),
-]
 
 # The race, what is measured, what it is compared with, both in words, and the target.
 CALLS = [
@@ -56,16 +20,6 @@ CALLS = [
     ("create", "among many", OURS, "The same among 100,000 live buffers", "Alone", 0.9),
     ("run", OURS, "ONNX Runtime", "`Runner::run` of a Relu", "ONNX Runtime's bound `Run`", 1),
 ]
-
-REARRANGEMENTS = {
-    "none": "None",
-    "to_nhwc_3": "NCHW to NHWC, C=3",
-    "to_nchw_3": "NHWC to NCHW, C=3",
-    "to_nhwc_64": "NCHW to NHWC, C=64",
-    "to_nchw_64": "NHWC to NCHW, C=64",
-    "to_bgr": "RGB to BGR",
-}
-MATRIX_LIMIT = 3
 
 DEVICES = ("cpu", "sim")
 
@@ -147,23 +101,6 @@ def judged(speed_up: float, target: float | None) -> str:
     return f"**{speed_up:.2f} ({round(target, 2):g}, missed)**"
 
 
-def fastest(race: dict[str, float], peers: tuple[str, ...]) -> str | None:
-    return min((peer for peer in peers if peer in race), key=race.__getitem__, default=None)
-
-
-def copy_table(times: Times) -> str:
-    def cell(row: Row, size: str) -> str:
-        race = times.get(f"copy/{row.race}/{size}", {})
-        peer = fastest(race, row.peers)
-        if peer is None:
-            return "not run"
-        target = row.small_target if size == "224" else row.large_target
-        return f"{judged(race[peer] / race[OURS], target)} {peer}"
-
-    rows = ([row.title, *(cell(row, size) for size in SIZES)] for row in COPIES)
-    return table(["Speed-up (target) over", *SIZES.values()], rows)
-
-
 def call_table(times: Times) -> str:
     rows = []
     for name, measured, other, title, other_title, target in CALLS:
@@ -171,23 +108,6 @@ def call_table(times: Times) -> str:
             verdict = judged(race[other] / race[measured], target)
             rows.append([title, duration(race[measured]), other_title, verdict])
     return table(["Call", "Time", "Against", "Speed-up (target)"], rows)
-
-
-def matrix_table(times: Times) -> str:
-    rows = []
-    for name, title in REARRANGEMENTS.items():
-        costs = {
-            " to ".join(race.split("/")[2:]): best[OURS] / best["memcpy"]
-            for race, best in times.items()
-            if race.startswith(f"matrix/{name}/")
-        }
-        if costs:
-            worst = max(costs, key=costs.__getitem__)
-            over = sum(cost > MATRIX_LIMIT for cost in costs.values())
-            count = f"**{over} of {len(costs)}, missed**" if over else f"0 of {len(costs)}"
-            middle = median(costs.values())
-            rows.append([title, f"{middle:.2f}", f"{costs[worst]:.2f}, {worst}", count])
-    return table(["Rearrangement", "Median", "Slowest", f"Pairs over {MATRIX_LIMIT}"], rows)
 
 
 def slowdown(race: dict[str, float] | None, slow: str, base: str, limit: int) -> str:
@@ -223,44 +143,6 @@ def sanitizer_table(times: Times) -> str:
     return table(["Time on `sim` over time on `cpu`", *SANITIZER_SIZES], rows)
 
 
-def chart(times: Times) -> str:
-    """A panel for each size, with our time and the fastest peer's as multiples of memcpy's."""
-    rows = [row for row in COPIES if row.peers == PEERS]
-    left, top, panel, line, unit, longest = 270, 64, 230, 32, 36, 4
-    width, height = left + panel * len(SIZES), top + line * len(rows) + 10
-    parts = [f'<rect width="{width}" height="{height}" fill="white"/>']
-
-    def text(x: float, y: float, words: str, style: str = "") -> None:
-        parts.append(f'<text x="{x:.0f}" y="{y}" {style}>{escape(words)}</text>')
-
-    text(10, 22, "Time as a multiple of memcpy of the float32 tensor (dashed). Shorter is faster.")
-    for i, row in enumerate(rows):
-        text(left - 10, top + i * line + 16, row.title, 'text-anchor="end"')
-    for column, (size, heading) in enumerate(SIZES.items()):
-        x = left + column * panel
-        text(x, top - 12, heading, 'font-weight="bold"')
-        parts.append(
-            f'<path d="M{x + unit} {top - 4}V{height - 10}" stroke="#ccc" stroke-dasharray="3"/>'
-        )
-        for i, row in enumerate(rows):
-            race = times.get(f"copy/{row.race}/{size}", {})
-            for bar, name in enumerate([OURS, fastest(race, PEERS)]):
-                if name is None or name not in race:
-                    continue
-                cost = race[name] / race["memcpy"]
-                y, length = top + i * line + bar * 13, min(cost, longest) * unit
-                fill = "#1f6fb2" if name == OURS else "#a8adb3"
-                parts.append(
-                    f'<rect x="{x}" y="{y}" width="{length:.0f}" height="11" fill="{fill}"/>'
-                )
-                text(x + length + 4, y + 9, f"{cost:.2f} {name}", 'font-size="10"')
-    opening = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}"'
-        ' font-family="sans-serif" font-size="12">'
-    )
-    return "\n".join([opening, *parts, "</svg>\n"])
-
-
 def with_sections(page: str, sections: dict[str, str]) -> str:
     """Replaces what lies between `<!-- NAME -->` and `<!-- end -->`."""
     for name, body in sections.items():
@@ -274,20 +156,13 @@ def with_sections(page: str, sections: dict[str, str]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path, help="what --benchmark_out wrote")
-    parser.add_argument("--chart", type=Path, help="the SVG file to write")
     parser.add_argument("--page", type=Path, help="a Markdown page whose tables to replace")
     arguments = parser.parse_args()
 
     times, machine = read_times(arguments.results)
-    # The page has three parts. Each names its machine, and stays as it is if it was not measured.
+    # Each part of the page names its machine, and stays as it is if it was not measured.
     measured = {race.partition("/")[0] for race in times}
     sections: dict[str, str] = {}
-    if measured & {"copy", "matrix"}:
-        sections |= {
-            "machine of copies": f"Measured on: {machine}.",
-            "copies": copy_table(times),
-            "matrix": matrix_table(times),
-        }
     if measured & {"call", "growth", "busy"}:
         sections |= {
             "machine of calls": f"Measured on: {machine}.",
@@ -300,8 +175,6 @@ def main() -> None:
     print(*sections.values(), sep="\n\n")
     if arguments.page:
         arguments.page.write_text(with_sections(arguments.page.read_text(), sections))
-    if arguments.chart and "copies" in sections:
-        arguments.chart.write_text(chart(times))
 
 
 if __name__ == "__main__":

@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
-# Runs the benchmarks beside their peers, prints the ratios with their targets, and draws the chart.
-# With --update-docs, the tables and the chart go into docs/performance.md. Other arguments go to
-# Google Benchmark, as --benchmark_filter=copy/normalize does. With --frames first, it runs only
-# the benchmarks of `preprocess`, whose table is in docs/frames.md. With --calls first, it leaves
-# out the copies. With --vulkan first, it runs only the Vulkan backend's, and takes a URI and a
-# number of rounds. With --serving first, it runs only models from Python beside plain ONNX Runtime,
-# whose table is in docs/engines.md.
+# Runs benchmarks beside their peers, and prints the ratios with their targets. The first argument
+# chooses them. With --update-docs after it, the tables go into their page.
+#
+#   --copies   Converting copies, which is the default. --races REGEX picks some.
+#   --calls    The cost of calls, its growth, and sim's. Other arguments go to Google Benchmark.
+#   --frames   `preprocess`, whose table is in docs/frames.md.
+#   --serving  Models from Python beside plain ONNX Runtime, whose table is in docs/engines.md.
+#   --vulkan   The Vulkan backend. It takes a URI and a number of rounds.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=tools/lib/packages.sh
@@ -43,30 +44,32 @@ if [[ ${1:-} == --frames ]]; then
   exit
 fi
 
-races=.
+page=()
 if [[ ${1:-} == --calls ]]; then
-  races='^(call|growth|busy)/'
   shift
+  [[ ${1:-} != --update-docs ]] || { page=(--page docs/performance.md) && shift; }
+  bazel build //benchmarks
+  results=$(mktemp)
+  trap 'rm -f "$results"' EXIT
+  echo "Measuring calls, for about a minute." >&2
+  # A wrong result fails the report, which names it.
+  TBUF_THREADS=1 bazel-bin/benchmarks/benchmarks --benchmark_repetitions=6 \
+    --benchmark_enable_random_interleaving --benchmark_out="$results" "$@" >/dev/null || true
+  python3 -B benchmarks/report.py "$results" "${page[@]}"
+  exit
 fi
 
-results=$TBUF_CACHE/benchmarks
-outputs=(--chart "$results/performance.svg")
+[[ ${1:-} != --copies ]] || shift
 if [[ ${1:-} == --update-docs ]]; then
   if (($# > 1)); then
-    echo "--update-docs takes no other argument: the page holds one whole run" >&2
+    echo "--update-docs takes no other argument: the page holds whole runs" >&2
     exit 2
   fi
-  outputs=(--chart docs/performance.svg --page docs/performance.md)
+  page=(--page docs/performance.md)
   shift
 fi
-
-bazel build //benchmarks
-mkdir -p "$results"
-rm -f "$results/results.json"
-echo "Measuring. A whole run takes about three minutes." >&2
-# A wrong result fails the report, which names it.
-TBUF_THREADS=1 bazel-bin/benchmarks/benchmarks --benchmark_repetitions=6 \
-  --benchmark_enable_random_interleaving --benchmark_filter="$races" \
-  --benchmark_out="$results/results.json" "$@" >"$results/log.txt" || true
-python3 -B benchmarks/report.py "$results/results.json" "${outputs[@]}"
-printf '\nAll times are in %s, and the chart of copies is %s\n' "$results/results.json" "${outputs[1]}" >&2
+need_newest_peers
+bazel build //benchmarks/copies
+echo "Measuring copies. A whole run takes about five minutes." >&2
+PYTHONPATH=benchmarks python3 -B benchmarks/copies/copies_report.py \
+  bazel-bin/benchmarks/copies/copies "${page[@]}" "${@/#--benchmark_filter=/--races=}"

@@ -1,15 +1,13 @@
-"""Finds the libraries that the benchmarks run beside: Debian's OpenCV, libyuv, oneDNN and VART."""
+"""Finds the libraries that calls and frames race: Debian's OpenCV, libyuv and VART."""
 
 _HEADERS = [
-    "benchmark/benchmark.h",
     "libyuv.h",
-    "oneapi/dnnl/dnnl.hpp",
     "opencv4/opencv2/dnn.hpp",
     "opencv4/opencv2/imgproc.hpp",
     "vart/mm/host_flat_tensor_buffer.hpp",
 ]
 
-_LIBRARIES = "benchmark dnnl gomp opencv_core opencv_dnn vart-mem-manager vart-runner xir unilog glog"
+_LIBRARIES = "opencv_core opencv_dnn vart-mem-manager vart-runner xir unilog glog"
 
 _BUILD = """
 cc_library(

@@ -224,6 +224,12 @@ need_bench_tools() {
   need_onnxruntime
 }
 
+# The newest oneDNN and OpenCV, for the figures of copies. The tests race Debian's.
+need_newest_peers() {
+  need_conda peers onednn=3.13.4 libopencv=5.0.0
+  export TBUF_PEERS_PATH=$TBUF_CACHE/peers
+}
+
 need_test_tools() {
   need_demo_tools
   need_bench_tools

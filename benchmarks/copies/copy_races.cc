@@ -1,6 +1,7 @@
 // copy_tensor_buffer beside memcpy and the peers. Races are named "copy/WORK/SIZE" and
 // "matrix/REARRANGEMENT/FROM/TO".
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "benchmarks/peers.h"
@@ -18,7 +19,7 @@ struct Peer {
 constexpr Peer opencv{"OpenCV", opencv_copy};
 constexpr Peer opencv_by_planes{"OpenCV by planes", opencv_copy_by_planes};
 constexpr Peer onednn{"oneDNN", onednn_copy, false};
-constexpr Peer vart{"VART", vart_copy};
+constexpr Peer opencv_transposing{"OpenCV", opencv_transposition};
 
 struct Job {
   std::string name;
@@ -26,19 +27,26 @@ struct Job {
   Side to;
   std::vector<Peer> peers{};
   CopyOptions options{};
-  bool many_channels = false;
+  std::int64_t channels = 3;
 };
 
-/// The two images have about as many elements.
+/// The size of a copy's larger side.
 struct Size {
+  /// Returns a picture of about 4 by 3 that has at least so many bytes. Like a network's, its sides
+  /// are multiples of 4.
+  Image image_of(std::int64_t channels, std::int64_t element_size) const {
+    const double blocks = static_cast<double>(bytes) / static_cast<double>(16 * channels * element_size);
+    const double across = std::ceil(std::sqrt(blocks * 4 / 3));
+    return {4 * std::lround(std::ceil(blocks / across)), 4 * std::lround(across), channels};
+  }
+
   const char* name;
-  Image few_channels;
-  Image many_channels;
+  std::int64_t bytes;
 };
 
-constexpr Size small{"224", {224, 224, 3}, {48, 49, 64}};
-constexpr Size full_hd{"1080p", {1080, 1920, 3}, {270, 360, 64}};
-constexpr Size huge{"256MiB", {4096, 5461, 3}, {1024, 1024, 64}};  // As float32.
+constexpr Size small{"500KiB", 490 << 10};
+constexpr Size large{"24MiB", 24 << 20};
+constexpr Size huge{"256MiB", 256 << 20};
 
 /// Of the copy's larger side. That is one end of it, so it meets the same pages.
 Contender memcpy_contender(const std::shared_ptr<const Work>& work) {
@@ -58,7 +66,8 @@ Contender memcpy_contender(const std::shared_ptr<const Work>& work) {
 }
 
 void add(const std::string& name, const Job& job, const Size& size) {
-  add_race(name, [job, image = job.many_channels ? size.many_channels : size.few_channels] {
+  const int bits = std::max(bit_width(job.from.dtype), bit_width(job.to.dtype));
+  add_race(name, [job, image = size.image_of(job.channels, bits / 8)] {
     const auto work = std::make_shared<const Work>(image, job.from, job.to, job.options);
     const Copy ours = [work] {
       TensorBuffer::copy_tensor_buffer(work->from.get(), work->to.get(), work->options);
@@ -76,7 +85,7 @@ void add(const std::string& name, const Job& job, const Size& size) {
 }
 
 void add_fill(const Size& size) {
-  add_race(std::string("copy/fill/") + size.name, [image = size.few_channels] {
+  add_race(std::string("copy/fill/") + size.name, [image = size.image_of(3, sizeof(float))] {
     const TensorDesc desc("image", {1, image.height, image.width, image.channels}, DType::float32);
     const std::shared_ptr buffer = TensorBuffer::create(desc, Device::open("cpu"));
     const Contender ours{"tensorbuf", [buffer] { buffer->fill(1.5F); }};
@@ -100,22 +109,27 @@ std::vector<Job> jobs_with_peers() {
   const Side affine{DType::int8, "NHWC", Quantization::affine(0.0577F)};
   // blobFromImage takes one factor for all channels.
   const CopyOptions normalizing{.mean = {124, 116, 104}, .stddev = {58, 58, 58}};
-  return {
+  std::vector<Job> jobs{
       {"same", floats, floats},
-      {"to_fix_point", floats, fixed, {opencv, onednn, vart}},
-      {"to_affine", floats, affine, {onednn}},
-      {"from_int8", fixed, floats, {opencv, onednn, vart}},
-      // oneDNN 2.6 has only scalar code for float16, which takes seconds at the largest size.
-      {"to_float16", floats, halves, {opencv}},
-      {"from_float16", halves, floats, {opencv}},
+      {"to_fix_point", floats, fixed, {opencv, onednn}},
+      {"to_affine", floats, affine, {opencv, onednn}},
+      {"from_int8", fixed, floats, {opencv, onednn}},
+      {"to_float16", floats, halves, {opencv, onednn}},
+      {"from_float16", halves, floats, {opencv, onednn}},
       {"to_bfloat16", floats, brain_floats, {onednn}},
       {"from_bfloat16", brain_floats, floats, {onednn}},
       {"normalize", {DType::uint8}, planes, {opencv, opencv_by_planes, onednn}, normalizing},
-      {"to_nhwc_3", planes, floats, {onednn}},
-      {"to_nchw_3", floats, planes, {onednn}},
-      {"to_nhwc_64", planes, floats, {onednn}, {}, true},
-      {"to_nchw_64", floats, planes, {onednn}, {}, true},
   };
+  constexpr std::pair<DType, std::int64_t> transposed[] = {
+      {DType::float32, 3},  {DType::float32, 19}, {DType::float32, 48}, {DType::float32, 64},
+      {DType::float16, 96}, {DType::uint8, 3},    {DType::int8, 24},    {DType::int8, 192}};
+  for (const auto& [dtype, channels] : transposed) {
+    const std::string suffix = "_" + to_string(dtype) + "_" + std::to_string(channels);
+    const std::vector peers{opencv_transposing, onednn};
+    jobs.push_back({"to_nhwc" + suffix, {dtype, "NCHW"}, {dtype}, peers, {}, channels});
+    jobs.push_back({"to_nchw" + suffix, {dtype}, {dtype, "NCHW"}, peers, {}, channels});
+  }
+  return jobs;
 }
 
 std::vector<Job> rearrangements(DType from, DType to) {
@@ -123,16 +137,17 @@ std::vector<Job> rearrangements(DType from, DType to) {
       {"none", {from}, {to}},
       {"to_nhwc_3", {from, "NCHW"}, {to}},
       {"to_nchw_3", {from}, {to, "NCHW"}},
-      {"to_nhwc_64", {from, "NCHW"}, {to}, {}, {}, true},
-      {"to_nchw_64", {from}, {to, "NCHW"}, {}, {}, true},
+      {"to_nhwc_64", {from, "NCHW"}, {to}, {}, {}, 64},
+      {"to_nchw_64", {from}, {to, "NCHW"}, {}, {}, 64},
       {"to_bgr", {from}, {to}, {}, {.reverse_channels = true}},
   };
 }
 
 }  // namespace
 
-void add_copy_races() {
-  for (const Size& size : {small, full_hd, huge}) {
+void add_races() {
+  add_fact("peers", peer_versions());
+  for (const Size& size : {small, large, huge}) {
     for (const Job& job : jobs_with_peers()) add("copy/" + job.name + "/" + size.name, job, size);
     add_fill(size);
   }
@@ -141,7 +156,7 @@ void add_copy_races() {
   for (const DType from : common) {
     for (const DType to : common) {
       for (const Job& job : rearrangements(from, to)) {
-        add("matrix/" + job.name + "/" + to_string(from) + "/" + to_string(to), job, full_hd);
+        add("matrix/" + job.name + "/" + to_string(from) + "/" + to_string(to), job, large);
       }
     }
   }

@@ -12,9 +12,12 @@ using Copy = std::function<void()>;
 Copy opencv_copy(const Work& work);
 /// `split` into planes that are kept between calls, and then `convertTo` for each.
 Copy opencv_copy_by_planes(const Work& work);
+/// `split` or `merge` for a few channels, and `transpose` for many.
+Copy opencv_transposition(const Work& work);
 /// `reorder`, which subtracts no mean.
 Copy onednn_copy(const Work& work);
-/// `TensorBuffer::copy_tensor_buffer`
-Copy vart_copy(const Work& work);
+
+/// Returns "oneDNN 3.13 and OpenCV 5.0".
+std::string peer_versions();
 
 }  // namespace tbuf::bench

@@ -3,8 +3,8 @@
 #include <map>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <opencv2/dnn.hpp>
-#include <vart/tensor_buffer.hpp>
-#include <xir/tensor/tensor.hpp>
+
+#include "tbuf/abi/failure.h"
 
 // oneDNN takes its thread count from OpenMP, whose header is private to each compiler.
 extern "C" void omp_set_num_threads(int count);
@@ -28,6 +28,7 @@ dnnl::memory onednn_image(const Image& image, const TensorDesc& desc, const dnnl
   using Tag = dnnl::memory::format_tag;
   static const std::map<DType, Type> types{{DType::uint8, Type::u8},
                                            {DType::int8, Type::s8},
+                                           {DType::float16, Type::f16},
                                            {DType::bfloat16, Type::bf16},
                                            {DType::float32, Type::f32}};
   const dnnl::memory::desc layout({1, image.channels, image.height, image.width},
@@ -35,33 +36,6 @@ dnnl::memory onednn_image(const Image& image, const TensorDesc& desc, const dnnl
                                   desc.get_layout() == "NHWC" ? Tag::nhwc : Tag::nchw);
   return {layout, engine, data};
 }
-
-/// VART's own host buffers cannot borrow memory.
-class BorrowingBuffer : public vart::TensorBuffer {
- public:
-  BorrowingBuffer(const TensorDesc& desc, void* data) : BorrowingBuffer(describe(desc), data) {}
-
-  /// VART's copy asks only for the start of each batch item, and there is one.
-  std::pair<std::uint64_t, std::size_t> data(std::vector<std::int32_t>) override {
-    return {reinterpret_cast<std::uintptr_t>(data_), owned_->get_data_size()};
-  }
-
- private:
-  BorrowingBuffer(std::unique_ptr<xir::Tensor> tensor, void* data)
-      : TensorBuffer(tensor.get()), owned_(std::move(tensor)), data_(data) {}
-
-  static std::unique_ptr<xir::Tensor> describe(const TensorDesc& desc) {
-    const auto type = is_integer(desc.get_dtype()) ? xir::DataType::XINT : xir::DataType::FLOAT;
-    auto tensor =
-        xir::Tensor::create(desc.get_name(), {desc.get_shape().begin(), desc.get_shape().end()},
-                            xir::DataType{type, bit_width(desc.get_dtype())});
-    tensor->set_attr<int>("fix_point", desc.get_quantization().position());
-    return tensor;
-  }
-
-  std::unique_ptr<xir::Tensor> owned_;
-  void* data_;
-};
 
 }  // namespace
 
@@ -91,16 +65,44 @@ Copy opencv_copy_by_planes(const Work& work) {
   };
 }
 
+Copy opencv_transposition(const Work& work) {
+  const auto [height, width, channels] = work.image;
+  const bool to_planes = work.to_desc().get_layout() == "NCHW";
+  const int rows = static_cast<int>(to_planes ? height * width : channels);
+  const int columns = static_cast<int>(to_planes ? channels : height * width);
+  const int bits = bit_width(work.from_desc().get_dtype());
+  const int type = bits == 8 ? CV_8U : bits == 16 ? CV_16U : CV_32S;
+  cv::setNumThreads(1);
+  const cv::Mat from(rows, columns, type, work.from_data());
+  cv::Mat to(columns, rows, type, work.to_data());
+  if (channels > 4) return [from, to]() mutable { cv::transpose(from, to); };
+  const cv::Mat pixels = (to_planes ? from : to).reshape(static_cast<int>(channels), 1);
+  std::vector<cv::Mat> planes;
+  planes.reserve(channels);
+  for (int channel = 0; channel < channels; ++channel) planes.push_back((to_planes ? to : from).row(channel));
+  if (to_planes) return [pixels, planes]() mutable { cv::split(pixels, planes.data()); };
+  return [pixels = cv::Mat(pixels), planes]() mutable { cv::merge(planes, pixels); };
+}
+
 Copy onednn_copy(const Work& work) {
   omp_set_num_threads(1);
   static const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
   const dnnl::memory from = onednn_image(work.image, work.from_desc(), engine, work.from_data());
   const dnnl::memory to = onednn_image(work.image, work.to_desc(), engine, work.to_data());
   dnnl::primitive_attr attributes;
+  std::unordered_map<int, dnnl::memory> arguments{{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}};
+#if DNNL_VERSION_MAJOR >= 3
+  if (work.factor() != 1) {
+    const dnnl::memory factor({{1}, dnnl::memory::data_type::f32, dnnl::memory::format_tag::a}, engine);
+    *static_cast<float*>(factor.get_data_handle()) = work.factor();
+    attributes.set_scales_mask(DNNL_ARG_FROM, 0);
+    arguments.emplace(DNNL_ARG_ATTR_SCALES | DNNL_ARG_FROM, factor);
+  }
+#else
   if (work.factor() != 1) attributes.set_output_scales(0, {work.factor()});
+#endif
   const dnnl::reorder::primitive_desc chosen(from, to, attributes, /*allow_empty=*/true);
   if (!chosen) return {};
-  const std::unordered_map<int, dnnl::memory> arguments{{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}};
   return [reorder = dnnl::primitive(dnnl::reorder(chosen)), stream = dnnl::stream(engine),
           arguments]() mutable {
     reorder.execute(stream, arguments);
@@ -108,11 +110,9 @@ Copy onednn_copy(const Work& work) {
   };
 }
 
-Copy vart_copy(const Work& work) {
-  return [from = std::make_shared<BorrowingBuffer>(work.from_desc(), work.from_data()),
-          to = std::make_shared<BorrowingBuffer>(work.to_desc(), work.to_data())] {
-    vart::TensorBuffer::copy_tensor_buffer(from.get(), to.get());
-  };
+std::string peer_versions() {
+  return plugin::concat("oneDNN ", dnnl::version()->major, ".", dnnl::version()->minor, " and OpenCV ",
+                        cv::getVersionMajor(), ".", cv::getVersionMinor());
 }
 
 }  // namespace tbuf::bench
