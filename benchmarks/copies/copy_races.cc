@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <map>
 
-#include "benchmarks/peers.h"
+#include "benchmarks/copies/peers.h"
 #include "benchmarks/race.h"
 
 namespace tbuf::bench {
@@ -65,6 +66,21 @@ Contender memcpy_contender(const std::shared_ptr<const Work>& work) {
   return {"memcpy", [work, spare, from, to, size] { std::memcpy(to, from, size); }};
 }
 
+/// Where oneDNN has no vector code it is a thousand times as slow, and would take minutes.
+bool has_only_reference_code(const Peer& peer, const Job& job) {
+  static std::map<std::string, bool> known;
+  const auto [entry, is_new] = known.try_emplace(peer.name + job.name);
+  if (is_new) {
+    const Image image = small.image_of(job.channels, 4);
+    const auto work = std::make_shared<const Work>(image, job.from, job.to, job.options);
+    const auto best_of_three = [](const Contender& contender) {
+      return std::min({run_once(contender), run_once(contender), run_once(contender)});
+    };
+    entry->second = best_of_three({peer.name, peer.prepare(*work)}) > 200 * best_of_three(memcpy_contender(work));
+  }
+  return entry->second;
+}
+
 void add(const std::string& name, const Job& job, const Size& size) {
   const int bits = std::max(bit_width(job.from.dtype), bit_width(job.to.dtype));
   add_race(name, [job, image = size.image_of(job.channels, bits / 8)] {
@@ -76,7 +92,7 @@ void add(const std::string& name, const Job& job, const Size& size) {
     std::vector<Contender> contenders{{"tensorbuf", ours}, memcpy_contender(work)};
     for (const Peer& peer : job.peers) {
       const Copy theirs = peer.prepare(*work);
-      if (!theirs) continue;
+      if (!theirs || has_only_reference_code(peer, job)) continue;
       work->check(peer.name, theirs, peer.subtracts_mean);
       contenders.push_back({peer.name, theirs});
     }
@@ -116,8 +132,8 @@ std::vector<Job> jobs_with_peers() {
       {"from_int8", fixed, floats, {opencv, onednn}},
       {"to_float16", floats, halves, {opencv, onednn}},
       {"from_float16", halves, floats, {opencv, onednn}},
-      {"to_bfloat16", floats, brain_floats, {onednn}},
-      {"from_bfloat16", brain_floats, floats, {onednn}},
+      {"to_bfloat16", floats, brain_floats, {opencv, onednn}},
+      {"from_bfloat16", brain_floats, floats, {opencv, onednn}},
       {"normalize", {DType::uint8}, planes, {opencv, opencv_by_planes, onednn}, normalizing},
   };
   constexpr std::pair<DType, std::int64_t> transposed[] = {

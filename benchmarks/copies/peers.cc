@@ -1,4 +1,4 @@
-#include "benchmarks/peers.h"
+#include "benchmarks/copies/peers.h"
 
 #include <map>
 #include <oneapi/dnnl/dnnl.hpp>
@@ -16,8 +16,12 @@ cv::Mat opencv_image(const Image& image, DType dtype, void* data) {
   static const std::map<DType, int> depths{{DType::uint8, CV_8U},
                                            {DType::int8, CV_8S},
                                            {DType::float16, CV_16F},
+#ifdef CV_16BF
+                                           {DType::bfloat16, CV_16BF},
+#endif
                                            {DType::float32, CV_32F}};
   cv::setNumThreads(1);
+  if (!depths.contains(dtype)) return {};
   return {static_cast<int>(image.height), static_cast<int>(image.width),
           CV_MAKETYPE(depths.at(dtype), static_cast<int>(image.channels)), data};
 }
@@ -42,8 +46,9 @@ dnnl::memory onednn_image(const Image& image, const TensorDesc& desc, const dnnl
 Copy opencv_copy(const Work& work) {
   const cv::Mat from = opencv_image(work.image, work.from_desc().get_dtype(), work.from_data());
   if (work.from_desc().get_layout() == work.to_desc().get_layout()) {
-    return [from, to = opencv_image(work.image, work.to_desc().get_dtype(), work.to_data()),
-            factor = work.factor()]() mutable { from.convertTo(to, to.type(), factor); };
+    cv::Mat to = opencv_image(work.image, work.to_desc().get_dtype(), work.to_data());
+    if (from.empty() || to.empty()) return {};
+    return [from, to, factor = work.factor()]() mutable { from.convertTo(to, to.type(), factor); };
   }
   const std::vector<int> shape{1, from.channels(), from.rows, from.cols};
   const std::vector<float>& mean = work.options.mean;

@@ -2,7 +2,7 @@
 // borrows the work, and is empty if the library cannot do it.
 #pragma once
 
-#include "benchmarks/work.h"
+#include "benchmarks/copies/work.h"
 
 namespace tbuf::bench {
 

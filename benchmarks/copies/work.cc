@@ -1,4 +1,4 @@
-#include "benchmarks/work.h"
+#include "benchmarks/copies/work.h"
 
 #include <cmath>
 #include <cstring>
