@@ -39,7 +39,10 @@ void Resizer::prepare(const Shape& shape) {
     rows_[0].fill(shape.filter, shape.antialias, shape.y, shape.from_height, shape.to_height);
     group_components();
     const std::span groups(groups_.data(), group_count_);
-    uses_pairs_ = !clips_rows() && std::max(columns_[0].most_taps(), rows_[0].most_taps()) <= 2 &&
+    // Even with two taps, a cubic's weight may be negative.
+    const int limit = shape.filter == TBUF_FILTER_BICUBIC ? 1 : 2;
+    uses_pairs_ = !clips_rows() &&
+                  std::max(columns_[0].most_taps(), rows_[0].most_taps()) <= limit &&
                   groups.front().row_size >= block_bytes && groups.back().row_size >= block_bytes;
     if (!uses_pairs_ && groups.back().first.x_shift != 0) columns_[1].fill_halved(columns_[0]);
     if (!uses_pairs_ && groups.back().first.y_shift != 0) rows_[1].fill_halved(rows_[0]);
@@ -90,11 +93,12 @@ bool Resizer::tabulate_pairs(ComponentGroup& group, int windows) const {
   const int blocks = shape_.kernels->blocks;
   const std::size_t quads = quad_count();
   const int pixels_in_window = 4 / windows;
+  const int shuffles = shuffles_for(windows);
   const int reach = (group.count - 1) * group.spacing;
   const convert::Component at = group.first;
   const auto byte_of = [at](int pixel) { return (pixel >> at.x_shift) * at.step + at.offset; };
   group.starts.resize(quads * windows);
-  group.shuffles.assign(quads * windows * block_bytes, gives_zero);
+  group.shuffles.assign(quads * shuffles * block_bytes, gives_zero);
   group.weights.resize(quads * 8);
   for (int quad = 0; std::cmp_less(quad, quads); ++quad) {
     const QuadSlot slot(quad, blocks);
@@ -113,16 +117,18 @@ bool Resizer::tabulate_pairs(ComponentGroup& group, int windows) const {
           std::ranges::minmax(std::span(taps).subspan(first_lane, 2 * pixels_in_window));
       const int start = std::min(lowest, group.row_size - block_bytes);
       if (highest + reach - start >= block_bytes) return false;
-      const int block = (slot.vector * windows + window) * blocks + slot.block;
-      group.starts[block] = start;
-      std::uint8_t* shuffle = &group.shuffles[block * block_bytes];
+      group.starts[(slot.vector * windows + window) * blocks + slot.block] = start;
+      const int vector = slot.vector * shuffles + window / windows_in_shuffle;
+      std::uint8_t* shuffle = &group.shuffles[(vector * blocks + slot.block) * block_bytes];
+      const int first_index = window % windows_in_shuffle * block_bytes;
       for (int lane = first_lane; lane < first_lane + 2 * pixels_in_window; ++lane) {
-        shuffle[2 * lane] = static_cast<std::uint8_t>(taps[lane] - start);
+        shuffle[2 * lane + tap_byte] = static_cast<std::uint8_t>(first_index + taps[lane] - start);
       }
     }
   }
-  group.pair_kernels = {shape_.kernels->blend_pairs(group.count, windows, false),
-                        shape_.kernels->blend_pairs(group.count, windows, true)};
+  const PairTaps in_one_row = columns.most_taps() == 1 ? PairTaps::one : PairTaps::row;
+  group.pair_kernels = {shape_.kernels->blend_pairs(group.count, windows, in_one_row),
+                        shape_.kernels->blend_pairs(group.count, windows, PairTaps::square)};
   return true;
 }
 

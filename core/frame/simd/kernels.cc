@@ -18,9 +18,14 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-#include "core/frame/simd/resize_kernels.inc"
-//
+#include "core/frame/simd/vectors.inc"
+#if HWY_ARCH_ARM_A64
+#include "core/frame/simd/neon_steps.inc"
+#else
+#include "core/frame/simd/x86_steps.inc"
+#endif
 #include "core/frame/simd/level_kernels.inc"
+#include "core/frame/simd/resize_kernels.inc"
 
 constexpr Kernels kernels{
     .name = TBUF_TARGET_NAME,

@@ -31,7 +31,27 @@ struct QuadSlot {
   int block;
 };
 
-/// Up to two taps in each direction, in one step. For each quad it loads 1, 2 or 4 windows of a
+// A PairRow's shuffles put each tap into byte `tap_byte` of a 16-bit lane. One of them picks from
+// so many windows at once, whose bytes it numbers in a row.
+#ifdef __aarch64__
+inline constexpr int tap_byte = 1;
+inline constexpr int windows_in_shuffle = 4;
+#else
+inline constexpr int tap_byte = 0;
+inline constexpr int windows_in_shuffle = 1;
+#endif
+
+constexpr int shuffles_for(int windows) { return (windows - 1) / windows_in_shuffle + 1; }
+
+/// The taps that the pixels of a PairRow use. Only `square` reads the lower row and its weight.
+enum class PairTaps {
+  one,     ///< As with `nearest`, or where a side shrinks by an odd whole factor.
+  row,     ///< Two in the upper row.
+  square,  ///< Two in each row.
+};
+
+/// Up to two taps in each direction, in one step, with no weight below 0 and a first one above it.
+/// For each quad it loads 1, 2 or 4 windows of a
 /// block from both rows, and shuffles each pixel's two taps into a pair of 16-bit lanes.
 struct PairRow {
   const std::uint8_t* upper;
@@ -42,7 +62,7 @@ struct PairRow {
   std::ptrdiff_t lower_ahead;
 
   const std::int32_t* starts;    ///< Of the windows: [vector][window][block].
-  const std::uint8_t* shuffles;  ///< For the first component: [vector][window][block][16].
+  const std::uint8_t* shuffles;  ///< For the first component: [vector][shuffle][block][16].
   const std::int16_t* weights;   ///< [vector][block][pixel][2]
   int spacing;                   ///< The bytes from one component to the next.
 
@@ -65,8 +85,7 @@ struct Kernels {
   int blocks;  ///< In a vector.
 
   using PairKernel = void (*)(const PairRow& row);
-  /// `lower` and its weight are read only if `two_rows`.
-  PairKernel (*blend_pairs)(int components, int windows, bool two_rows);
+  PairKernel (*blend_pairs)(int components, int windows, PairTaps used);
 
   /// Blends the first `size` bytes of `weights.size()` rows.
   void (*blend_rows)(const std::uint8_t* first, std::size_t pitch,

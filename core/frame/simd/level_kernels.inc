@@ -1,53 +1,41 @@
 // The kernels that make levels of resized components, and bytes of levels. kernels.cc includes this
 // once for each instruction set.
 
-/// `value` has `bits` of fraction, and half a level has been added to it.
-template <int bits>
-HWY_INLINE void store_levels(Shorts value, std::uint8_t* to) {
-  hn::StoreU(hn::DemoteTo(byte_per_short, hn::ShiftRight<bits>(value)), byte_per_short, to);
-}
-
-/// The same for two vectors that follow each other. AVX2 narrows both for the price of one.
-template <int bits>
-HWY_INLINE void store_levels(const Shorts (&values)[2], std::uint8_t* to) {
-#if HWY_TARGET == HWY_AVX2
-  const __m256i by_block = _mm256_packus_epi16(hn::ShiftRight<bits>(values[0]).raw, hn::ShiftRight<bits>(values[1]).raw);
-  hn::StoreU(Bytes{_mm256_permute4x64_epi64(by_block, _MM_SHUFFLE(3, 1, 2, 0))}, bytes, to);
-#else
-  store_levels<bits>(values[0], to);
-  store_levels<bits>(values[1], to + short_lanes);
-#endif
-}
-
 void round_levels(const std::int16_t* from, int width, std::uint8_t* to) {
-  const Shorts half = splat(1 << (convert::fraction_bits - 1));
-  for (int x = 0; x < width; x += short_lanes) {
-    store_levels<convert::fraction_bits>(hn::Add(hn::LoadU(shorts, from + x), half), to + x);
+  constexpr int bits = convert::fraction_bits;
+  for (int x = 0; x < width; x += vector_bytes) {
+    const Shorts values[] = {with_rounding<bits>(hn::LoadU(shorts, from + x)),
+                             with_rounding<bits>(hn::LoadU(shorts, from + x + short_lanes))};
+    hn::StoreU(to_levels<bits>(values), bytes, to + x);
   }
 }
 
 void luma_levels(const ComponentRows& rows, const std::array<int, 3>& factors, int black, int width,
                  std::uint8_t* to) {
+  constexpr int bits = convert::product_bits;
   const ComponentRows from = rows;
   const Shorts shares[] = {splat(factors[0]), splat(factors[1]), splat(factors[2])};
-  for (int x = 0; x < width; x += short_lanes) {
-    Shorts sum = splat(1 << (convert::product_bits - 1));
-    UNROLLED for (int c = 0; c < 3; ++c) {
-      const Shorts component = hn::Sub(hn::LoadU(shorts, from[c] + x), splat(black));
-      sum = hn::Add(sum, hn::MulFixedPoint15(component, shares[c]));
+  for (int x = 0; x < width; x += vector_bytes) {
+    Shorts sums[2];
+    UNROLLED for (int i = 0; i < 2; ++i) {
+      sums[i] = with_rounding<bits>(hn::Zero(shorts));
+      UNROLLED for (int c = 0; c < 3; ++c) {
+        const Shorts component = hn::LoadU(shorts, from[c] + x + i * short_lanes);
+        sums[i] = hn::Add(sums[i], hn::MulFixedPoint15(hn::Sub(component, splat(black)), shares[c]));
+      }
     }
-    store_levels<convert::product_bits>(sum, to + x);
+    hn::StoreU(to_levels<bits>(sums), bytes, to + x);
   }
 }
 
 void yuv_levels(const ComponentRows& from, const convert::YuvFactors& given, int width,
                 const LevelRows& to) {
+  constexpr int bits = convert::product_bits;
   // The copies stay in registers, although the stores might alias anything.
   const convert::YuvFactors factors = given;
   const auto [ys, us, vs] = from;
   const auto [reds, greens, blues] = to;
   const Shorts grey = splat(128 << convert::fraction_bits);
-  const Shorts half = splat(1 << (convert::product_bits - 1));
   for (int x = 0; x < width; x += vector_bytes) {
     Shorts red[2];
     Shorts green[2];
@@ -55,7 +43,7 @@ void yuv_levels(const ComponentRows& from, const convert::YuvFactors& given, int
     UNROLLED for (int i = 0; i < 2; ++i) {
       const int at = x + i * short_lanes;
       const Shorts above_black = hn::Sub(hn::LoadU(shorts, ys + at), splat(factors.black));
-      const Shorts y = hn::Add(hn::MulFixedPoint15(above_black, splat(factors.y)), half);
+      const Shorts y = with_rounding<bits>(hn::MulFixedPoint15(above_black, splat(factors.y)));
       const Shorts u = hn::Sub(hn::LoadU(shorts, us + at), grey);
       const Shorts v = hn::Sub(hn::LoadU(shorts, vs + at), grey);
       red[i] = hn::Add(y, hn::MulFixedPoint15(v, splat(factors.red_v)));
@@ -63,9 +51,9 @@ void yuv_levels(const ComponentRows& from, const convert::YuvFactors& given, int
                          hn::MulFixedPoint15(v, splat(factors.green_v)));
       blue[i] = hn::Add(y, hn::MulFixedPoint15(u, splat(factors.blue_u)));
     }
-    store_levels<convert::product_bits>(red, reds + x);
-    store_levels<convert::product_bits>(green, greens + x);
-    store_levels<convert::product_bits>(blue, blues + x);
+    hn::StoreU(to_levels<bits>(red), bytes, reds + x);
+    hn::StoreU(to_levels<bits>(green), bytes, greens + x);
+    hn::StoreU(to_levels<bits>(blue), bytes, blues + x);
   }
 }
 
@@ -84,25 +72,20 @@ struct FlipBits {
 
 #if HWY_ARCH_ARM_A64
 
-/// Arm's shuffles take 64 bytes each, so any table is quick.
-struct LookUpAny {
-  HWY_INLINE Bytes operator()(Bytes levels) const {
-    uint8x16_t index = levels.raw;
-    uint8x16_t found = vqtbl4q_u8(quarters[0], index);
-    UNROLLED for (int quarter = 1; quarter < 4; ++quarter) {
-      index = vsubq_u8(index, vdupq_n_u8(64));
-      found = vqtbx4q_u8(found, quarters[quarter], index);
-    }
-    return Bytes(found);
-  }
-
-  uint8x16x4_t quarters[4];
-};
-
+/// Arm's shuffles take 64 bytes each, so any table is quick. Its quarters stay in registers only as
+/// variables of their own.
 void apply_table(const ByteTable& table, std::uint8_t* levels, std::size_t count) {
-  LookUpAny any;
-  for (int i = 0; i < 4; ++i) any.quarters[i] = vld1q_u8_x4(table.results.data() + 64 * i);
-  replace_each(levels, count, any);
+  const uint8x16x4_t first = vld1q_u8_x4(&table.results[0]);
+  const uint8x16x4_t second = vld1q_u8_x4(&table.results[64]);
+  const uint8x16x4_t third = vld1q_u8_x4(&table.results[128]);
+  const uint8x16x4_t fourth = vld1q_u8_x4(&table.results[192]);
+  for (std::size_t at = 0; at < count; at += vector_bytes) {
+    const uint8x16_t index = vld1q_u8(levels + at);
+    uint8x16_t found = vqtbl4q_u8(first, index);
+    found = vqtbx4q_u8(found, second, vsubq_u8(index, vdupq_n_u8(64)));
+    found = vqtbx4q_u8(found, third, vsubq_u8(index, vdupq_n_u8(128)));
+    vst1q_u8(levels + at, vqtbx4q_u8(found, fourth, vsubq_u8(index, vdupq_n_u8(192))));
+  }
 }
 
 #else
