@@ -25,6 +25,7 @@ using Ints = hn::Vec<Full<std::int32_t>>;
 using Bytes = hn::Vec<Full<std::uint8_t>>;
 
 constexpr std::size_t vector_bytes = hn::MaxLanes(bytes);
+constexpr std::size_t line_vectors = cache_line / vector_bytes;
 constexpr std::size_t float_lanes = hn::MaxLanes(floats);
 
 template <class D>
@@ -58,12 +59,28 @@ HWY_INLINE void prefetch(const std::byte* address, std::int64_t distance, std::s
   }
 }
 
-/// A kernel's own copy, which stays in registers although its stores might alias anything.
+/// A kernel's own copy, which stays in registers although its stores might alias anything. On Arm
+/// it never streams, since Highway's stores are ordinary ones there.
 HWY_INLINE Traffic copy_of(const Traffic& given, bool can_stream) {
   const bool stream = given.stream && can_stream;
-  return {given.read_ahead, stream ? 0 : given.write_ahead, stream};
+  return {given.read_ahead, stream ? 0 : given.write_ahead, stream && HWY_ARCH_X86};
 }
 
 HWY_INLINE bool starts_line(const std::byte* address, std::int64_t pitch = 0) {
   return (reinterpret_cast<std::uintptr_t>(address) | pitch) % cache_line == 0;
+}
+
+/// Covers `size` bytes, a vector or more, with calls of `step<vectors>(at)`: a cache line at a
+/// time, and then single vectors, of which the last steps back over the one before it.
+template <class Step>
+HWY_INLINE void for_each_line(std::size_t size, Step step) {
+  std::size_t at = 0;
+  if constexpr (line_vectors > 1) {
+    for (; at < size / cache_line * cache_line; at += cache_line) {
+      step.template operator()<line_vectors>(at);
+    }
+  }
+  for (; at < size; at += vector_bytes) {
+    step.template operator()<1>(std::min(at, size - vector_bytes));
+  }
 }

@@ -2,17 +2,28 @@
 // are plain loops of a fixed length, which the compiler vectorises. kernels.cc includes this once
 // for each instruction set.
 
+#undef UNROLLED_ON_NEON
+#if HWY_ARCH_X86
+#define UNROLLED_ON_NEON
+#else
+#define UNROLLED_ON_NEON _Pragma("GCC unroll 8")
+#endif
+
 /// Makes each `To` from the element's ordinal, a cache line or more at a time.
 template <class From, class To, class Make>
 HWY_INLINE void generate(const std::byte* from, std::byte* to, std::size_t count,
                          const Traffic& wanted, Make make) {
+  // NEON's vectors are so short that a loop over them costs as much as their work. It takes few
+  // enough to unroll, and they then stay in registers.
+  constexpr std::size_t step =
+      HWY_ARCH_X86 ? block_size : std::max(vector_bytes, cache_line / std::max(sizeof(From), sizeof(To)));
   const Traffic traffic = copy_of(wanted, starts_line(to));
-  for (std::size_t first = 0; first < count; first += block_size) {
-    prefetch(from + first * sizeof(From), traffic.read_ahead, block_size * sizeof(From));
-    prefetch(to + first * sizeof(To), traffic.write_ahead, block_size * sizeof(To));
-    alignas(cache_line) To made[block_size];
-    for (std::size_t i = 0; i < block_size; ++i) made[i] = make(first + i);
-    for (std::size_t at = 0; at < sizeof made; at += vector_bytes) {
+  for (std::size_t first = 0; first < count; first += step) {
+    prefetch(from + first * sizeof(From), traffic.read_ahead, step * sizeof(From));
+    prefetch(to + first * sizeof(To), traffic.write_ahead, step * sizeof(To));
+    alignas(vector_bytes) To made[step];
+    UNROLLED_ON_NEON for (std::size_t i = 0; i < step; ++i) made[i] = make(first + i);
+    UNROLLED_ON_NEON for (std::size_t at = 0; at < sizeof made; at += vector_bytes) {
       store(load(bytes, reinterpret_cast<std::byte*>(made) + at), to + first * sizeof(To) + at,
             traffic.stream);
     }
@@ -130,7 +141,7 @@ void unpack_halves(const std::byte* from, std::byte* to, std::size_t count, cons
                    const Traffic&) {
   for (std::size_t first = 0; first < count / 2; first += block_size / 2) {
     std::uint16_t pairs[block_size / 2];
-    for (std::size_t i = 0; i < block_size / 2; ++i) {
+    UNROLLED_ON_NEON for (std::size_t i = 0; i < block_size / 2; ++i) {
       const std::uint16_t byte = element<std::uint8_t>(from, first + i);
       const std::uint16_t pair = (byte | byte << 4) & 0x0F0F;
       pairs[i] = std::is_signed_v<T> ? pair | (pair & 0x0808) * 0x1E : pair;
@@ -151,7 +162,7 @@ void pack_halves(const std::byte* from, std::byte* to, std::size_t count, const 
   };
   for (std::size_t first = 0; first < count; first += block_size) {
     std::uint8_t pairs[block_size / 2];
-    for (std::size_t i = 0; i < block_size / 2; ++i) {
+    UNROLLED_ON_NEON for (std::size_t i = 0; i < block_size / 2; ++i) {
       pairs[i] = half(first + 2 * i) | half(first + 2 * i + 1) << 4;
     }
     std::memcpy(to + first / 2, pairs, sizeof pairs);
