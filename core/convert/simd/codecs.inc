@@ -140,6 +140,13 @@ struct Brain {
   static HWY_INLINE Floats decode(const std::byte* from) {
     return hn::BitCast(floats, hn::ShiftLeft<16>(load_widened<Stored>(from)));
   }
+#ifndef X86
+  static HWY_INLINE Floats decode(const std::byte* from, std::size_t part) {
+    const uint16x8_t both = load(Full<Stored>(), from + part / 2 * vector_bytes).raw;
+    return Floats(vreinterpretq_f32_u32(part % 2 == 0 ? vshll_n_u16(vget_low_u16(both), 16)
+                                                      : vshll_high_n_u16(both, 16)));
+  }
+#endif
   /// Works on the floats' upper and lower halves, of which a vector holds twice as many.
   static HWY_INLINE Bytes encode_packed(const std::byte* from) {
     const Full<std::uint16_t> d;
@@ -203,8 +210,38 @@ struct Integer {
     return hn::ConvertTo(floats, load_widened<T>(from));
   }
 
+#ifndef X86
+  /// One shuffle puts four elements at the top of their lanes, and converting shifts them down.
+  static HWY_INLINE Floats decode(const std::byte* from, std::size_t part)
+    requires(sizeof(T) < 4)
+  {
+    constexpr std::size_t parts = 4 / sizeof(T);
+    static constexpr auto picks = [] {
+      std::array<std::uint8_t, parts * vector_bytes> made;
+      made.fill(0x80);
+      for (std::size_t i = 0; i < vector_bytes; ++i) made[i / sizeof(T) * 4 + 4 - sizeof(T) + i % sizeof(T)] = i;
+      return made;
+    }();
+    const uint8x16_t raised = vqtbl1q_u8(load(bytes, from + part / parts * vector_bytes).raw,
+                                         load(bytes, &picks[part % parts * vector_bytes]).raw);
+    constexpr int shift = 32 - 8 * sizeof(T);
+    return Floats(std::is_signed_v<T> ? vcvtq_n_f32_s32(vreinterpretq_s32_u8(raised), shift)
+                                      : vcvtq_n_f32_u32(vreinterpretq_u32_u8(raised), shift));
+  }
+#endif
+
   /// An int32 has no zero point here.
   static HWY_INLINE Ints encode(Floats v, Floats zero_point, Floats scale) {
+#ifndef X86
+    // NEON's conversions saturate, and make 0 of NaN.
+    if constexpr (kind == TBUF_QUANTIZATION_AFFINE) {
+      return Ints(vqaddq_s32(nearest(hn::Div(v, scale)).raw, truncated(zero_point).raw));
+    } else if constexpr (kind == TBUF_QUANTIZATION_NONE) {
+      return truncated(v);
+    } else if constexpr (sizeof(T) < 4) {
+      return Ints(vrshrq_n_s32(vcvtmq_s32_f32(hn::Mul(v, hn::Add(scale, scale)).raw), 1));
+    }
+#endif
     if constexpr (sizeof(T) == 4) {
       if constexpr (kind == TBUF_QUANTIZATION_AFFINE) v = hn::Round(hn::Div(v, scale));
       if constexpr (kind == TBUF_QUANTIZATION_FIX_POINT) {

@@ -17,11 +17,13 @@ HWY_INLINE void with_operands(const Operands& operands, bool may_vary, Body body
 /// Reads the `part`th of four vectors.
 template <class Codec>
 HWY_INLINE Floats decode_part(const std::byte* from, std::size_t part) {
-  from += part * float_lanes * sizeof(typename Codec::Stored);
-  if constexpr (requires { Codec::decode(from); }) {
-    return Codec::decode(from);
+  const std::byte* own = from + part * float_lanes * sizeof(typename Codec::Stored);
+  if constexpr (requires { Codec::decode(from, part); }) {
+    return Codec::decode(from, part);
+  } else if constexpr (requires { Codec::decode(own); }) {
+    return Codec::decode(own);
   } else {
-    return part < 2 ? Codec::template decode<false>(from) : Codec::template decode<true>(from);
+    return part < 2 ? Codec::template decode<false>(own) : Codec::template decode<true>(own);
   }
 }
 
@@ -34,10 +36,13 @@ void decode(const std::byte* from, std::byte* to, std::size_t count, const Opera
     for (std::size_t first = 0; first < count; first += 4 * float_lanes) {
       prefetch(from + first * size, traffic.read_ahead, 4 * float_lanes * size);
       prefetch(to + first * sizeof(float), traffic.write_ahead, 4 * vector_bytes);
+      // With no store between them, the parts can share their loads.
+      Floats values[4];
       UNROLLED for (std::size_t part = 0; part < 4; ++part) {
-        const std::size_t at = first + part * float_lanes;
-        const Floats value = apply(decode_part<Codec>(from + first * size, part), at);
-        store(value, to + at * sizeof(float), traffic.stream);
+        values[part] = apply(decode_part<Codec>(from + first * size, part), first + part * float_lanes);
+      }
+      UNROLLED for (std::size_t part = 0; part < 4; ++part) {
+        store(values[part], to + first * sizeof(float) + part * vector_bytes, traffic.stream);
       }
     }
   };
@@ -87,11 +92,9 @@ void encode(const std::byte* from, std::byte* to, std::size_t count, const Opera
     const float given = kind == TBUF_QUANTIZATION_NONE ? 1 : *operands.scales;
     Floats offset = hn::Set(floats, kind == TBUF_QUANTIZATION_NONE ? 0 : *operands.offsets);
     Floats scale = hn::Set(floats, kind == TBUF_QUANTIZATION_FIX_POINT ? 1 / given : given);
-    for (std::size_t first = 0; first < count; first += parts * float_lanes) {
+    const auto one_vector = [&](std::size_t first) HWY_ATTR __attribute__((always_inline)) {
       const std::byte* source = from + first * sizeof(float);
       std::byte* destination = to + first * sizeof(Stored);
-      prefetch(source, traffic.read_ahead, parts * vector_bytes);
-      prefetch(destination, traffic.write_ahead, vector_bytes);
       if constexpr (requires { Codec::encode_packed(source); }) {
         store(Codec::encode_packed(source), destination, traffic.stream);
       } else {
@@ -104,7 +107,7 @@ void encode(const std::byte* from, std::byte* to, std::size_t count, const Opera
           }
           if (!is_doubtful<Stored>(lanes)) [[likely]] {
             store(pack<Stored>(lanes), destination, traffic.stream);
-            continue;
+            return;
           }
         }
         UNROLLED for (std::size_t part = 0; part < parts; ++part) {
@@ -113,6 +116,13 @@ void encode(const std::byte* from, std::byte* to, std::size_t count, const Opera
         }
         store(pack<Stored>(lanes), destination, traffic.stream);
       }
+    };
+    // A step reads a cache line or more.
+    constexpr std::size_t step = std::max(parts, line_vectors) * float_lanes;
+    for (std::size_t first = 0; first < count; first += step) {
+      prefetch(from + first * sizeof(float), traffic.read_ahead, step * sizeof(float));
+      prefetch(to + first * sizeof(Stored), traffic.write_ahead, step * sizeof(Stored));
+      UNROLLED for (std::size_t at = 0; at < step; at += parts * float_lanes) one_vector(first + at);
     }
   });
 }

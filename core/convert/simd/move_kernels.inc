@@ -151,6 +151,29 @@ HWY_INLINE void transpose_square(D d, const std::byte* from, std::byte* to, Grid
   }
 }
 
+/// The same for vectors of one block, which a prefetch for each would outnumber: `squares` of them
+/// side by side, with a prefetch only where a row reaches another cache line.
+template <int squares, class D>
+HWY_INLINE void transpose_small_squares(D d, const std::byte* from, std::byte* to, Grid grid,
+                                        const Traffic& traffic) {
+  constexpr int side = hn::MaxLanes(D());
+  const auto prefetch_rows = [](const std::byte* first, std::int64_t pitch, int rows,
+                                std::size_t width, std::int64_t distance) HWY_ATTR {
+    if (distance == 0 || reinterpret_cast<std::uintptr_t>(first) % cache_line >= width) return;
+    UNROLLED for (int i = 0; i < rows; ++i) prefetch(first + i * pitch, distance);
+  };
+  prefetch_rows(from, grid.from_pitch, side, squares * narrowest_vector, traffic.read_ahead);
+  prefetch_rows(to, grid.to_pitch, squares * side, narrowest_vector, traffic.write_ahead);
+  hn::Vec<D> v[squares][side];
+  UNROLLED for (int i = 0; i < side; ++i, from += grid.from_pitch) {
+    UNROLLED for (int k = 0; k < squares; ++k) v[k][i] = load(d, from + k * narrowest_vector);
+  }
+  UNROLLED for (auto& square : v) {
+    transpose_within_blocks<side>(d, square);
+    UNROLLED for (int i = 0; i < side; ++i, to += grid.to_pitch) store(square[i], to, false);
+  }
+}
+
 template <class T, class D = Full<T>>
 void transpose(const std::byte* from, std::byte* to, const Grid& given, const Traffic& wanted) {
   const Grid grid = given;
@@ -160,6 +183,21 @@ void transpose(const std::byte* from, std::byte* to, const Grid& given, const Tr
       return transpose<T, hn::Half<D>>(from, to, grid, wanted);
     }
   }
+#ifndef X86
+  // Sixteen columns fill half of NEON's registers.
+  if (constexpr std::int64_t width = 16; grid.columns >= width) {
+    const Traffic traffic = copy_of(wanted, false);
+    for (std::int64_t next = 0; next < grid.columns; next += width) {
+      const std::int64_t column = std::min(next, grid.columns - width);
+      for (std::int64_t down = 0; down < grid.rows; down += lanes) {
+        const std::int64_t row = std::min(down, grid.rows - lanes);
+        transpose_small_squares<width / lanes>(D(), from + row * grid.from_pitch + column * sizeof(T),
+                                               to + column * grid.to_pitch + row * sizeof(T), grid, traffic);
+      }
+    }
+    return;
+  }
+#endif
   const Traffic traffic =
       copy_of(wanted, lanes * sizeof(T) >= cache_line / 2 && starts_line(to, grid.to_pitch) &&
                           grid.rows * sizeof(T) % cache_line == 0);
@@ -262,16 +300,17 @@ void interleave(const std::byte* from, std::byte* to, const Grid& grid, const Tr
   const std::size_t size = grid.columns * sizeof(T);
   if (size < vector_bytes) return transpose_singly<T>(from, to, grid);
   const Traffic traffic = copy_of(wanted, starts_line(to) && size % vector_bytes == 0);
-  for (std::size_t next = 0; next < size; next += vector_bytes) {
-    const std::size_t at = std::min(next, size - vector_bytes);
-    hn::Vec<Full<T>> v[planes];
-    UNROLLED for (int i = 0; i < planes; ++i) {
-      v[i] = load(Full<T>(), from + i * pitch + at);
-      prefetch(from + i * pitch + at, traffic.read_ahead, vector_bytes);
+  for_each_line(size, [&]<std::size_t vectors>(std::size_t at) HWY_ATTR {
+    if (traffic.read_ahead != 0) {
+      UNROLLED for (int i = 0; i < planes; ++i) prefetch(from + i * pitch + at, traffic.read_ahead);
     }
-    prefetch(to + at * planes, traffic.write_ahead, planes * vector_bytes);
-    zip<T, planes>(v, to + at * planes, traffic.stream);
-  }
+    prefetch(to + at * planes, traffic.write_ahead, planes * vectors * vector_bytes);
+    UNROLLED for (std::size_t part = 0; part < vectors; ++part, at += vector_bytes) {
+      hn::Vec<Full<T>> v[planes];
+      UNROLLED for (int i = 0; i < planes; ++i) v[i] = load(Full<T>(), from + i * pitch + at);
+      zip<T, planes>(v, to + at * planes, traffic.stream);
+    }
+  });
 }
 
 template <class T, int planes>
@@ -282,17 +321,21 @@ void deinterleave(const std::byte* from, std::byte* to, const Grid& given, const
   const std::size_t size = rows * sizeof(T);
   if (size < vector_bytes) return transpose_singly<T>(from, to, grid);
   const Traffic traffic = copy_of(wanted, starts_line(to, grid.to_pitch) && size % cache_line == 0);
-  for (std::size_t next = 0; next < size; next += vector_bytes) {
-    const std::size_t at = std::min(next, size - vector_bytes);
-    hn::Vec<Full<T>> v[planes];
-    unzip<T, planes>(from + at * planes, v);
-    prefetch(from + at * planes, traffic.read_ahead, planes * vector_bytes);
-    UNROLLED for (int i = 0; i < planes; ++i) {
-      if (i >= grid.columns) break;
-      store(v[i], to + i * grid.to_pitch + at, traffic.stream);
-      prefetch(to + i * grid.to_pitch + at, traffic.write_ahead, vector_bytes);
+  for_each_line(size, [&]<std::size_t vectors>(std::size_t at) HWY_ATTR {
+    hn::Vec<Full<T>> v[vectors][planes];
+    UNROLLED for (std::size_t part = 0; part < vectors; ++part) {
+      unzip<T, planes>(from + (at + part * vector_bytes) * planes, v[part]);
     }
-  }
+    prefetch(from + at * planes, traffic.read_ahead, planes * vectors * vector_bytes);
+    UNROLLED for (int i = 0; i < planes; ++i) {
+      if (i > 0 && i >= grid.columns) break;
+      std::byte* line = to + i * grid.to_pitch + at;
+      UNROLLED for (std::size_t part = 0; part < vectors; ++part) {
+        store(v[part][i], line + part * vector_bytes, traffic.stream);
+      }
+      prefetch(line, traffic.write_ahead, vector_bytes);
+    }
+  });
   if (rows != grid.rows) {
     transpose_singly<T>(from + size * planes, to + size, {1, grid.columns, 0, grid.to_pitch});
   }
@@ -333,6 +376,22 @@ void swap_channels(const std::byte* from, std::byte* to, const Grid& given, cons
       for (std::size_t at = 0; at < size; at += pixel) one_pixel(at);
       continue;
     }
+#ifndef X86
+    // NEON parts the channels as it loads, and joins them as it stores.
+    if (size >= 3 * vector_bytes) {
+      for_each_line(size / 3, [&]<std::size_t vectors>(std::size_t at) HWY_ATTR {
+        prefetch(source + 3 * at, traffic.read_ahead, 3 * vectors * vector_bytes);
+        prefetch(destination + 3 * at, traffic.write_ahead, 3 * vectors * vector_bytes);
+        UNROLLED for (std::size_t part = 0; part < vectors; ++part, at += vector_bytes) {
+          hn::Vec<Full<T>> v[3];
+          unzip<T, 3>(source + 3 * at, v);
+          std::swap(v[0], v[2]);
+          zip<T, 3>(v, destination + 3 * at, false);
+        }
+      });
+      continue;
+    }
+#endif
     // Vectors keep clear of the ends, past which they would read.
     const std::size_t last = size - pixel - vector_bytes;
     one_pixel(0);
