@@ -99,7 +99,7 @@ class Job {
       if (!workspace) return;
     }
     const DefaultFloatMode mode;
-    TileRoute route(strategy_, workspace.get());
+    TileRoute route(strategy_, workspace.get(), stream_);
     Sizes laid_out{-1};
     for (std::int64_t first; (first = next_.fetch_add(tiles_per_share_)) < tiles_;) {
       Tile next = tile(first);

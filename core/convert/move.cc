@@ -79,6 +79,7 @@ bool Move::choose_transposition(const Axis& inner, int element_bytes, const Kern
   } else if (inner.size > max_planes && across.size > max_planes && inner.size >= shortest &&
              across.size >= shortest) {
     kernel_ = kernels.transpose(element_bytes);
+    transposes_ = true;
   } else {
     return false;
   }

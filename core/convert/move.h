@@ -14,6 +14,9 @@ class Move {
   /// False if it takes one element, or a few bytes, at a time.
   bool is_vectorised() const { return vectorised_; }
 
+  /// True if it writes to many rows by turns, and so cannot stream.
+  bool is_transposition() const { return transposes_; }
+
   void run(const std::byte* from, std::byte* to, const Traffic& traffic) const;
 
  private:
@@ -26,6 +29,7 @@ class Move {
   GridKernel kernel_ = nullptr;
   Grid grid_{};
   bool vectorised_ = true;
+  bool transposes_ = false;
 };
 
 }  // namespace tbuf::convert

@@ -1,5 +1,7 @@
 #include "core/convert/tile_route.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdlib>
 
@@ -14,6 +16,11 @@ bool has_long_runs(const Box& box, Side side, std::int64_t spacing = 1) {
     run *= axis.size;
   }
   return true;
+}
+
+std::int64_t half_of_first_cache() {
+  constexpr long usual = 32 << 10;
+  return std::max(sysconf(_SC_LEVEL1_DCACHE_SIZE), usual) / 2;
 }
 
 bool is_packed(tbuf_dtype dtype) { return width_of(dtype) == 4; }
@@ -61,11 +68,15 @@ bool Strategy::needs_workspace() const {
 }
 
 std::int64_t Strategy::tile_limit() const {
-  if (chain.is_empty()) return Workspace::tile_bytes / chain.to_bytes();
-  if (reads_source && writes_destination) return Workspace::tile_bytes;
+  if (reads_source && writes_destination && !chain.is_empty()) return Workspace::tile_bytes;
   // What one hop leaves for the next should stay in the first cache, beside the hops' other ends.
-  return Workspace::tile_bytes / 2 /
-         std::max(reads_source ? 1 : chain.from_bytes(), writes_destination ? 1 : chain.to_bytes());
+  // But each of many channels needs a run of a few lines, or memory is slow to give it.
+  static const std::int64_t least = half_of_first_cache();
+  constexpr std::int64_t shortest_run = 4 * cache_line;
+  const std::int64_t channels = box.rank() < 2 ? 1 : std::min(box[0].size, box[1].size);
+  const std::int64_t bytes = std::min<std::int64_t>(std::max(least, channels * shortest_run), Workspace::tile_bytes);
+  if (chain.is_empty()) return bytes / chain.to_bytes();
+  return bytes / std::max(reads_source ? 1 : chain.from_bytes(), writes_destination ? 1 : chain.to_bytes());
 }
 
 TileRoute::Strides TileRoute::strides_of(Side side) const {
@@ -121,6 +132,18 @@ void TileRoute::add_moves(const Strides& from, const Strides& to, int element_by
   if (last != to) add(last, to);
 }
 
+/// A transposition that is to stream goes to scratch memory first, from where whole rows can.
+void TileRoute::add_last_moves(const Strides& from, const Strides& to) {
+  const int element_bytes = strategy_.chain.to_bytes();
+  if (streams_ && !is_packed(strategy_.step.to_dtype) &&
+      Move(between(from, to), element_bytes, strategy_.kernels).is_transposition()) {
+    const Strides staged = dense_like(to);
+    add_moves(from, staged, element_bytes);
+    return add_moves(staged, to, element_bytes);
+  }
+  add_moves(from, to, element_bytes);
+}
+
 void TileRoute::lay_out(const PerAxis<std::int64_t>& sizes) {
   tile_ = {};
   for (int axis = 0; axis < strategy_.box.rank(); ++axis) {
@@ -139,14 +162,14 @@ void TileRoute::lay_out(const PerAxis<std::int64_t>& sizes) {
 
   if (is_packed(step.from_dtype)) add_packing(between(source, from), step.from_dtype);
   if (chain.is_empty()) {
-    add_moves(from, to, chain.to_bytes());
+    strategy_.is_flat() ? add_moves(from, to, chain.to_bytes()) : add_last_moves(from, to);
   } else {
     const Strides staged = strategy_.is_flat() ? to : dense_like(strides_of(strategy_.leader));
     const Strides& before = strategy_.reads_source ? from : staged;
     const Strides& after = strategy_.writes_destination ? to : staged;
     if (!strategy_.reads_source) add_moves(from, before, chain.from_bytes());
     hops_.emplace_back(std::in_place_type<Conversion>, between(before, after), chain);
-    if (!strategy_.writes_destination) add_moves(after, to, chain.to_bytes());
+    if (!strategy_.writes_destination) add_last_moves(after, to);
   }
   if (is_packed(step.to_dtype)) add_packing(between(to, destination), step.to_dtype);
 }

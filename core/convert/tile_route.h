@@ -35,9 +35,9 @@ struct Strategy {
 /// memory that stays in the cache: unpack, rearrange, convert, rearrange, pack.
 class TileRoute {
  public:
-  /// The workspace may be null if the strategy needs none.
-  TileRoute(const Strategy& strategy, Workspace* workspace)
-      : strategy_(strategy), workspace_(workspace), table_(strategy.step, workspace) {}
+  /// The workspace may be null if the strategy needs none. `streams` is the traffic's `stream`.
+  TileRoute(const Strategy& strategy, Workspace* workspace, bool streams)
+      : strategy_(strategy), workspace_(workspace), streams_(streams), table_(strategy.step, workspace) {}
 
   /// Prepares for tiles with these sizes.
   void lay_out(const PerAxis<std::int64_t>& sizes);
@@ -52,11 +52,13 @@ class TileRoute {
   Strides dense_like(const Strides& strides, int skipped = 0) const;
   Strides planar(const Strides& strides) const;
   void add_moves(const Strides& from, const Strides& to, int element_bytes);
+  void add_last_moves(const Strides& from, const Strides& to);
 
   const Strategy& strategy_;
   Workspace* workspace_;
+  bool streams_;
   Box tile_;
-  boost::container::static_vector<std::variant<Move, Conversion, Packing>, 9> hops_;
+  boost::container::static_vector<std::variant<Move, Conversion, Packing>, 10> hops_;
   ParameterTable table_;
 };
 

@@ -14,7 +14,7 @@ namespace tbuf::convert {
 /// The stock takes no lock and is never destroyed, so a forked child and a program that is exiting
 /// can use it too. It allocates only when more threads convert at once than ever did before.
 struct Workspace {
-  static constexpr std::size_t tile_bytes = 32 << 10;
+  static constexpr std::size_t tile_bytes = 64 << 10;
   static constexpr std::size_t parameter_count = 16 * block_size;
 
   /// A kernel may read to the end of the block in which a run's parameters end.

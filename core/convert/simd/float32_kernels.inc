@@ -30,8 +30,8 @@ HWY_INLINE Floats decode_part(const std::byte* from, std::size_t part) {
 template <class Codec>
 void decode(const std::byte* from, std::byte* to, std::size_t count, const Operands& operands,
             const Traffic& wanted) {
-  const Traffic traffic = copy_of(wanted, starts_line(to));
   const auto loop = [&](auto apply) HWY_ATTR {
+    with_traffic(copy_of(wanted, starts_line(to)), [&](auto traffic) HWY_ATTR {
     constexpr std::size_t size = sizeof(typename Codec::Stored);
     for (std::size_t first = 0; first < count; first += 4 * float_lanes) {
       prefetch(from + first * size, traffic.read_ahead, 4 * float_lanes * size);
@@ -45,6 +45,7 @@ void decode(const std::byte* from, std::byte* to, std::size_t count, const Opera
         store(values[part], to + first * sizeof(float) + part * vector_bytes, traffic.stream);
       }
     }
+    });
   };
   if (operands.offsets == nullptr) {
     Floats one = hn::Set(floats, 1);
@@ -82,21 +83,64 @@ HWY_INLINE bool is_doubtful(const Ints* lanes) {
   }
 }
 
+/// Affine quantisation to 8 bits with one scale, and with no division.
+///
+/// It multiplies into fixed point with 16 bits of fraction, and adds a half. Where the result does
+/// not saturate, that is within 4 of the rounded quotient. So the whole part is right unless the
+/// fraction is that near to 0, which a NaN's and an overflow's are too. Those vectors divide.
+template <class T>
+void quantize_bytes(const std::byte* from, std::byte* to, std::size_t count, const Operands& operands,
+                    const Traffic& wanted) {
+  constexpr int margin = 8;
+  const Floats zero_point = hn::Set(floats, *operands.offsets);
+  const Floats scale = hn::Set(floats, *operands.scales);
+  const Floats factor = hn::Set(floats, 0x1p16F / *operands.scales);
+  const Floats addend = hn::Set(floats, (*operands.offsets + 0.5F) * 0x1p16F + margin);
+  with_traffic(copy_of(wanted, starts_line(to)), [&](auto traffic) HWY_ATTR {
+    for (std::size_t first = 0; first < count; first += vector_bytes) {
+      const std::byte* const source = from + first * sizeof(float);
+      prefetch(source, traffic.read_ahead, 4 * vector_bytes);
+      prefetch(to + first, traffic.write_ahead, vector_bytes);
+      const Full<std::uint16_t> halves;
+      auto least = hn::Set(halves, UINT16_MAX);
+      Ints lanes[4];
+      UNROLLED for (std::size_t part = 0; part < 4; ++part) {
+        const Ints fixed = truncated(hn::MulAdd(load(floats, source + part * vector_bytes), factor, addend));
+        least = hn::Min(least, hn::BitCast(halves, fixed));
+        lanes[part] = hn::ShiftRight<16>(fixed);
+      }
+      const Ints fractions = hn::And(hn::BitCast(ints, least), all(UINT16_MAX));
+      if (!hn::AllFalse(ints, hn::Lt(fractions, all(2 * margin)))) [[unlikely]] {
+        UNROLLED for (std::size_t part = 0; part < 4; ++part) {
+          lanes[part] = Integer<T, TBUF_QUANTIZATION_AFFINE>::encode(
+              load(floats, source + part * vector_bytes), zero_point, scale);
+        }
+      }
+      store(pack<T>(lanes), to + first, traffic.stream);
+    }
+  });
+}
+
 template <class Codec, tbuf_quantization_kind kind = TBUF_QUANTIZATION_NONE>
 void encode(const std::byte* from, std::byte* to, std::size_t count, const Operands& operands,
             const Traffic& wanted) {
   using Stored = typename Codec::Stored;
   constexpr std::size_t parts = sizeof(float) / sizeof(Stored);
-  const Traffic traffic = copy_of(wanted, starts_line(to));
+  if constexpr (kind == TBUF_QUANTIZATION_AFFINE && sizeof(Stored) == 1) {
+    // A smaller scale's inverse would overflow.
+    if (!operands.per_element && *operands.scales > 0x1p-100F) {
+      return quantize_bytes<Stored>(from, to, count, operands, wanted);
+    }
+  }
   with_operands(operands, kind == TBUF_QUANTIZATION_AFFINE, [&](auto fetch) HWY_ATTR {
     const float given = kind == TBUF_QUANTIZATION_NONE ? 1 : *operands.scales;
     Floats offset = hn::Set(floats, kind == TBUF_QUANTIZATION_NONE ? 0 : *operands.offsets);
     Floats scale = hn::Set(floats, kind == TBUF_QUANTIZATION_FIX_POINT ? 1 / given : given);
-    const auto one_vector = [&](std::size_t first) HWY_ATTR __attribute__((always_inline)) {
+    const auto one_vector = [&](std::size_t first, bool stream) HWY_ATTR __attribute__((always_inline)) {
       const std::byte* source = from + first * sizeof(float);
       std::byte* destination = to + first * sizeof(Stored);
       if constexpr (requires { Codec::encode_packed(source); }) {
-        store(Codec::encode_packed(source), destination, traffic.stream);
+        store(Codec::encode_packed(source), destination, stream);
       } else {
         Ints lanes[parts];
         if constexpr (requires { Codec::encode_hastily(scale, offset, scale); }) {
@@ -106,7 +150,7 @@ void encode(const std::byte* from, std::byte* to, std::size_t count, const Opera
             lanes[part] = Codec::encode_hastily(value, offset, scale);
           }
           if (!is_doubtful<Stored>(lanes)) [[likely]] {
-            store(pack<Stored>(lanes), destination, traffic.stream);
+            store(pack<Stored>(lanes), destination, stream);
             return;
           }
         }
@@ -114,16 +158,18 @@ void encode(const std::byte* from, std::byte* to, std::size_t count, const Opera
           fetch(first + part * float_lanes, offset, scale);
           lanes[part] = Codec::encode(load(floats, source + part * vector_bytes), offset, scale);
         }
-        store(pack<Stored>(lanes), destination, traffic.stream);
+        store(pack<Stored>(lanes), destination, stream);
       }
     };
     // A step reads a cache line or more.
     constexpr std::size_t step = std::max(parts, line_vectors) * float_lanes;
+    with_traffic(copy_of(wanted, starts_line(to)), [&](auto traffic) HWY_ATTR {
     for (std::size_t first = 0; first < count; first += step) {
       prefetch(from + first * sizeof(float), traffic.read_ahead, step * sizeof(float));
       prefetch(to + first * sizeof(Stored), traffic.write_ahead, step * sizeof(Stored));
-      UNROLLED for (std::size_t at = 0; at < step; at += parts * float_lanes) one_vector(first + at);
+      UNROLLED for (std::size_t at = 0; at < step; at += parts * float_lanes) one_vector(first + at, traffic.stream);
     }
+    });
   });
 }
 

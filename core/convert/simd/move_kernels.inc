@@ -81,28 +81,18 @@ void repeat(const std::byte* from, std::byte* to, const Grid& given, const Traff
 
 // ---- Transposition ----
 
-/// Transposes the square of 16-byte blocks that these vectors make.
+/// Fills each 16-byte block of a vector from a place of its own. Loading into a block is cheaper
+/// than any shuffle between blocks.
 template <class D>
-HWY_INLINE void transpose_blocks([[maybe_unused]] D d, [[maybe_unused]] hn::Vec<D>* v) {
-  constexpr std::size_t blocks = sizeof(*v) / narrowest_vector;
-  if constexpr (blocks == 2) {
-    const auto lower = hn::ConcatLowerLower(d, v[1], v[0]);
-    v[1] = hn::ConcatUpperUpper(d, v[1], v[0]);
-    v[0] = lower;
+HWY_INLINE hn::Vec<D> load_blocks(D d, const std::byte* first, std::int64_t distance) {
+  constexpr std::int64_t blocks = sizeof(hn::Vec<D>) / narrowest_vector;
+  if constexpr (blocks == 1) {
+    return load(d, first);
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, load_blocks(half, first + blocks / 2 * distance, distance),
+                       load_blocks(half, first, distance));
   }
-#if HWY_TARGET <= HWY_AVX3
-  if constexpr (blocks == 4) {
-    constexpr int even = 0x88;
-    constexpr int odd = 0xDD;
-    UNROLLED for (int round = 0; round < 2; ++round) {
-      const __m512i given[] = {v[0].raw, v[1].raw, v[2].raw, v[3].raw};
-      UNROLLED for (int i = 0; i < 2; ++i) {
-        v[i].raw = _mm512_maskz_shuffle_i32x4(0xFFFF, given[2 * i], given[2 * i + 1], even);
-        v[i + 2].raw = _mm512_maskz_shuffle_i32x4(0xFFFF, given[2 * i], given[2 * i + 1], odd);
-      }
-    }
-  }
-#endif
 }
 
 /// Transposes the square of elements in each 16-byte block of `side` vectors.
@@ -118,100 +108,61 @@ HWY_INLINE void transpose_within_blocks(D d, hn::Vec<D>* v) {
   }
 }
 
-/// A square of as many rows as a vector has lanes. It reads and writes whole vectors and never
-/// comes back, since rows that lie a power of two apart push each other out of the cache.
+/// Turns 16 bytes of as many rows as a vector has lanes into whole vectors.
 template <class D>
-HWY_INLINE void transpose_square(D d, const std::byte* from, std::byte* to, Grid grid,
-                                 const Traffic& traffic) {
+HWY_INLINE void transpose_strip(D d, const std::byte* from, std::byte* to, Grid grid) {
   constexpr int side = narrowest_vector / sizeof(hn::TFromD<D>);
-  constexpr int blocks = hn::MaxLanes(D()) / side;
-  hn::Vec<D> staged[blocks][side];
-  for (int i = 0; i < side; ++i) {
-    hn::Vec<D> v[blocks];
-    UNROLLED for (int block = 0; block < blocks; ++block) {
-      const std::byte* row = from + (block * side + i) * grid.from_pitch;
-      v[block] = load(d, row);
-      prefetch(row, traffic.read_ahead);
-    }
-    transpose_blocks(d, v);
-    UNROLLED for (int block = 0; block < blocks; ++block) staged[block][i] = v[block];
-  }
-  for (int block = 0; block < blocks; ++block) {
-    hn::Vec<D> v[side];
-    UNROLLED for (int i = 0; i < side; ++i) v[i] = staged[block][i];
-    transpose_within_blocks<side>(d, v);
-    if (traffic.stream) {
-      UNROLLED for (int i = 0; i < side; ++i, to += grid.to_pitch) store(v[i], to, true);
-    } else {
-      UNROLLED for (int i = 0; i < side; ++i, to += grid.to_pitch) {
-        store(v[i], to, false);
-        prefetch(to, traffic.write_ahead);
-      }
-    }
-  }
-}
-
-/// The same for vectors of one block, which a prefetch for each would outnumber: `squares` of them
-/// side by side, with a prefetch only where a row reaches another cache line.
-template <int squares, class D>
-HWY_INLINE void transpose_small_squares(D d, const std::byte* from, std::byte* to, Grid grid,
-                                        const Traffic& traffic) {
-  constexpr int side = hn::MaxLanes(D());
-  const auto prefetch_rows = [](const std::byte* first, std::int64_t pitch, int rows,
-                                std::size_t width, std::int64_t distance) HWY_ATTR {
-    if (distance == 0 || reinterpret_cast<std::uintptr_t>(first) % cache_line >= width) return;
-    UNROLLED for (int i = 0; i < rows; ++i) prefetch(first + i * pitch, distance);
-  };
-  prefetch_rows(from, grid.from_pitch, side, squares * narrowest_vector, traffic.read_ahead);
-  prefetch_rows(to, grid.to_pitch, squares * side, narrowest_vector, traffic.write_ahead);
-  hn::Vec<D> v[squares][side];
+  hn::Vec<D> v[side];
+  // Without the empty statements, the compiler keeps every row's offset, and runs out of registers.
   UNROLLED for (int i = 0; i < side; ++i, from += grid.from_pitch) {
-    UNROLLED for (int k = 0; k < squares; ++k) v[k][i] = load(d, from + k * narrowest_vector);
+    asm("" : "+r"(from));
+    v[i] = load_blocks(d, from, side * grid.from_pitch);
   }
-  UNROLLED for (auto& square : v) {
-    transpose_within_blocks<side>(d, square);
-    UNROLLED for (int i = 0; i < side; ++i, to += grid.to_pitch) store(square[i], to, false);
+  transpose_within_blocks<side>(d, v);
+  UNROLLED for (int i = 0; i < side; ++i, to += grid.to_pitch) {
+    asm("" : "+r"(to));
+    store(v[i], to, false);
   }
 }
 
+HWY_INLINE void prefetch_rows(const std::byte* first, std::int64_t pitch, int count, std::int64_t distance) {
+  _Pragma("GCC unroll 4") for (int i = 0; i < count; ++i, first += pitch) prefetch(first, distance);
+}
+
+/// It never streams, since it has many lines open at once.
 template <class T, class D = Full<T>>
 void transpose(const std::byte* from, std::byte* to, const Grid& given, const Traffic& wanted) {
   const Grid grid = given;
   constexpr std::int64_t lanes = hn::MaxLanes(D());
-  if constexpr (lanes * sizeof(T) > narrowest_vector) {
-    if (std::min(grid.rows, grid.columns) < lanes) {
-      return transpose<T, hn::Half<D>>(from, to, grid, wanted);
-    }
+  constexpr std::int64_t side = narrowest_vector / sizeof(T);
+  constexpr std::int64_t line = cache_line / sizeof(T);
+  if constexpr (lanes > side) {
+    if (grid.rows < lanes) return transpose<T, hn::Half<D>>(from, to, grid, wanted);
   }
-#ifndef X86
-  // Sixteen columns fill half of NEON's registers.
-  if (constexpr std::int64_t width = 16; grid.columns >= width) {
-    const Traffic traffic = copy_of(wanted, false);
-    for (std::int64_t next = 0; next < grid.columns; next += width) {
-      const std::int64_t column = std::min(next, grid.columns - width);
-      for (std::int64_t down = 0; down < grid.rows; down += lanes) {
-        const std::int64_t row = std::min(down, grid.rows - lanes);
-        transpose_small_squares<width / lanes>(D(), from + row * grid.from_pitch + column * sizeof(T),
-                                               to + column * grid.to_pitch + row * sizeof(T), grid, traffic);
+  const Traffic traffic = copy_of(wanted, false);
+  for (std::int64_t down = 0; down < grid.rows; down += lanes) {
+    const std::int64_t row = std::min(down, grid.rows - lanes);
+    const auto strip_at = [&](std::int64_t across, auto before) HWY_ATTR __attribute__((always_inline)) {
+      const std::int64_t column = std::min(across, grid.columns - side);
+      const std::byte* const source = from + row * grid.from_pitch + column * sizeof(T);
+      std::byte* const destination = to + column * grid.to_pitch + row * sizeof(T);
+      before(source, destination);
+      transpose_strip(D(), source, destination, grid);
+    };
+    const bool fetches_destination = traffic.write_ahead != 0 && down % line == 0;
+    if (traffic.read_ahead == 0 && !fetches_destination) {
+      for (std::int64_t across = 0; across < grid.columns; across += side) {
+        strip_at(across, [](const std::byte*, const std::byte*) {});
       }
+      continue;
     }
-    return;
-  }
-#endif
-  const Traffic traffic =
-      copy_of(wanted, lanes * sizeof(T) >= cache_line / 2 && starts_line(to, grid.to_pitch) &&
-                          grid.rows * sizeof(T) % cache_line == 0);
-  // The inner loop follows the rows that lie the furthest apart, unless lines would be left open.
-  const bool along_source = std::abs(grid.from_pitch) > std::abs(grid.to_pitch) &&
-                            (!traffic.stream || lanes * sizeof(T) == cache_line);
-  const std::int64_t outer_size = along_source ? grid.rows : grid.columns;
-  const std::int64_t inner_size = along_source ? grid.columns : grid.rows;
-  for (std::int64_t outer = 0; outer < outer_size; outer += lanes) {
-    for (std::int64_t inner = 0; inner < inner_size; inner += lanes) {
-      const std::int64_t row = std::min(along_source ? outer : inner, grid.rows - lanes);
-      const std::int64_t column = std::min(along_source ? inner : outer, grid.columns - lanes);
-      transpose_square(D(), from + row * grid.from_pitch + column * sizeof(T),
-                       to + column * grid.to_pitch + row * sizeof(T), grid, traffic);
+    for (std::int64_t across = 0; across < grid.columns; across += side) {
+      strip_at(across, [&](const std::byte* source, const std::byte* destination) HWY_ATTR {
+        if (traffic.read_ahead != 0 && across % line == 0) {
+          prefetch_rows(source, grid.from_pitch, lanes, traffic.read_ahead);
+        }
+        if (fetches_destination) prefetch_rows(destination, grid.to_pitch, side, traffic.write_ahead);
+      });
     }
   }
 }

@@ -66,6 +66,16 @@ HWY_INLINE Traffic copy_of(const Traffic& given, bool can_stream) {
   return {given.read_ahead, stream ? 0 : given.write_ahead, stream && HWY_ARCH_X86};
 }
 
+/// Calls `loop(traffic)`. Work in the cache gets a loop of its own, which tests nothing.
+template <class Loop>
+HWY_INLINE void with_traffic(Traffic traffic, Loop loop) {
+  struct None {
+    enum : std::int64_t { read_ahead = 0, write_ahead = 0, stream = 0 };
+  };
+  if (traffic.read_ahead == 0 && traffic.write_ahead == 0 && !traffic.stream) return loop(None{});
+  loop(traffic);
+}
+
 HWY_INLINE bool starts_line(const std::byte* address, std::int64_t pitch = 0) {
   return (reinterpret_cast<std::uintptr_t>(address) | pitch) % cache_line == 0;
 }
