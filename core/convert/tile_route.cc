@@ -136,7 +136,7 @@ void TileRoute::add_moves(const Strides& from, const Strides& to, int element_by
 void TileRoute::add_last_moves(const Strides& from, const Strides& to) {
   const int element_bytes = strategy_.chain.to_bytes();
   if (streams_ && !is_packed(strategy_.step.to_dtype) &&
-      Move(between(from, to), element_bytes, strategy_.kernels).is_transposition()) {
+      !Move(between(from, to), element_bytes, strategy_.kernels).can_stream()) {
     const Strides staged = dense_like(to);
     add_moves(from, staged, element_bytes);
     return add_moves(staged, to, element_bytes);
@@ -172,12 +172,22 @@ void TileRoute::lay_out(const PerAxis<std::int64_t>& sizes) {
     if (!strategy_.writes_destination) add_last_moves(after, to);
   }
   if (is_packed(step.to_dtype)) add_packing(between(to, destination), step.to_dtype);
+  const auto move_at = [&](std::size_t index) { return std::get_if<Move>(&hops_[index]); };
+  is_staged_transposition_ = streams_ && hops_.size() == 2 && move_at(0) != nullptr && move_at(1) != nullptr &&
+      move_at(0)->is_transposition() && move_at(1)->is_long_rows(strategy_.kernels);
 }
 
 void TileRoute::run(const std::byte* from, std::byte* to, const Place& place,
                     const Traffic& traffic) {
   const tbuf_conversion& step = strategy_.step;
   const std::byte* source = from + place.from * (width_of(step.from_dtype) / 8);
+  if (is_staged_transposition_) {
+    const Move& transposition = std::get<Move>(hops_[0]);
+    const int element_bytes = strategy_.chain.to_bytes();
+    transposition.run(source, workspace_->tiles[0], {});
+    return std::get<Move>(hops_[1]).stream(workspace_->tiles[0], to + place.to * element_bytes,
+        transposition.source_rows(source + traffic.read_ahead, element_bytes), strategy_.kernels);
+  }
   for (std::size_t index = 0; index < hops_.size(); ++index) {
     const bool last = index + 1 == hops_.size();
     std::byte* destination =

@@ -58,6 +58,7 @@ class TileRoute {
   Workspace* workspace_;
   bool streams_;
   Box tile_;
+  bool is_staged_transposition_ = false;  // Its second hop prefetches for its first.
   boost::container::static_vector<std::variant<Move, Conversion, Packing>, 10> hops_;
   ParameterTable table_;
 };

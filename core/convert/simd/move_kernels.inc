@@ -57,6 +57,32 @@ void copy_rows(const std::byte* from, std::byte* to, const Grid& given, const Tr
   }
 }
 
+void stream_rows(const std::byte* from, std::byte* to, const Grid& given, const Upcoming& wanted) {
+  const Grid grid = given;
+  const std::size_t size = grid.columns;
+  Upcoming upcoming = wanted;
+  std::int64_t along = 0;
+  const auto prefetch_a_line = [&]() HWY_ATTR __attribute__((always_inline)) {
+    prefetch(upcoming.first, along);
+    if ((along += cache_line) < upcoming.row_bytes) return;
+    prefetch(upcoming.first, upcoming.row_bytes - 1);
+    upcoming.first += upcoming.pitch;
+    along = 0;
+  };
+  for (std::int64_t row = 0; row < grid.rows; ++row, from += grid.from_pitch, to += grid.to_pitch) {
+    const std::size_t head = std::min(size, -reinterpret_cast<std::uintptr_t>(to) % cache_line);
+    const std::size_t end = size - (size - head) % cache_line;
+    if (head != 0) std::memcpy(to, from, head);
+    for (std::size_t at = head; at < end; at += cache_line) {
+      prefetch_a_line();
+      UNROLLED for (std::size_t i = at; i < at + cache_line; i += vector_bytes) store(load(bytes, from + i), to + i, true);
+    }
+    if (end == size) continue;
+    prefetch_a_line();
+    std::memcpy(to + end, from + end, size - end);
+  }
+}
+
 template <class T>
 void repeat(const std::byte* from, std::byte* to, const Grid& given, const Traffic& traffic) {
   const Grid grid = given;
