@@ -36,7 +36,8 @@ struct Size {
   /// Returns a picture of about 4 by 3 that has at least so many bytes. Like a network's, its sides
   /// are multiples of 4.
   Image image_of(std::int64_t channels, std::int64_t element_size) const {
-    const double blocks = static_cast<double>(bytes) / static_cast<double>(16 * channels * element_size);
+    const double blocks =
+        static_cast<double>(bytes) / static_cast<double>(16 * channels * element_size);
     const double across = std::ceil(std::sqrt(blocks * 4 / 3));
     return {4 * std::lround(std::ceil(blocks / across)), 4 * std::lround(across), channels};
   }
@@ -76,7 +77,8 @@ bool has_only_reference_code(const Peer& peer, const Job& job) {
     const auto best_of_three = [](const Contender& contender) {
       return std::min({run_once(contender), run_once(contender), run_once(contender)});
     };
-    entry->second = best_of_three({peer.name, peer.prepare(*work)}) > 200 * best_of_three(memcpy_contender(work));
+    entry->second = best_of_three({peer.name, peer.prepare(*work)}) >
+                    200 * best_of_three(memcpy_contender(work));
   }
   return entry->second;
 }

@@ -84,7 +84,8 @@ Copy opencv_transposition(const Work& work) {
   const cv::Mat pixels = (to_planes ? from : to).reshape(static_cast<int>(channels), 1);
   std::vector<cv::Mat> planes;
   planes.reserve(channels);
-  for (int channel = 0; channel < channels; ++channel) planes.push_back((to_planes ? to : from).row(channel));
+  for (int channel = 0; channel < channels; ++channel)
+    planes.push_back((to_planes ? to : from).row(channel));
   if (to_planes) return [pixels, planes]() mutable { cv::split(pixels, planes.data()); };
   return [pixels = cv::Mat(pixels), planes]() mutable { cv::merge(planes, pixels); };
 }
@@ -98,7 +99,8 @@ Copy onednn_copy(const Work& work) {
   std::unordered_map<int, dnnl::memory> arguments{{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}};
 #if DNNL_VERSION_MAJOR >= 3
   if (work.factor() != 1) {
-    const dnnl::memory factor({{1}, dnnl::memory::data_type::f32, dnnl::memory::format_tag::a}, engine);
+    const dnnl::memory factor({{1}, dnnl::memory::data_type::f32, dnnl::memory::format_tag::a},
+                              engine);
     *static_cast<float*>(factor.get_data_handle()) = work.factor();
     attributes.set_scales_mask(DNNL_ARG_FROM, 0);
     arguments.emplace(DNNL_ARG_ATTR_SCALES | DNNL_ARG_FROM, factor);
@@ -116,8 +118,8 @@ Copy onednn_copy(const Work& work) {
 }
 
 std::string peer_versions() {
-  return plugin::concat("oneDNN ", dnnl::version()->major, ".", dnnl::version()->minor, " and OpenCV ",
-                        cv::getVersionMajor(), ".", cv::getVersionMinor());
+  return plugin::concat("oneDNN ", dnnl::version()->major, ".", dnnl::version()->minor,
+                        " and OpenCV ", cv::getVersionMajor(), ".", cv::getVersionMinor());
 }
 
 }  // namespace tbuf::bench

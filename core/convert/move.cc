@@ -76,13 +76,10 @@ bool Move::choose_transposition(const Axis& inner, int element_bytes, const Kern
   } else if (spacing >= 2 && spacing <= max_planes && inner.stride.from % element_bytes == 0 &&
              across.size <= spacing && inner.size >= shortest) {
     kernel_ = kernels.deinterleave(element_bytes, static_cast<int>(spacing));
-    transposes_ = true;
-    can_stream_ = across.stride.to % static_cast<std::int64_t>(cache_line) == 0;
   } else if (inner.size > max_planes && across.size > max_planes && inner.size >= shortest &&
              across.size >= shortest) {
     kernel_ = kernels.transpose(element_bytes);
     transposes_ = true;
-    can_stream_ = false;
   } else {
     return false;
   }
@@ -93,16 +90,19 @@ bool Move::choose_transposition(const Axis& inner, int element_bytes, const Kern
 }
 
 bool Move::is_long_rows(const Kernels& kernels) const {
-  return kernel_ == kernels.copy_rows && outer_.rank() == 0 && grid_.columns >= 2 * static_cast<std::int64_t>(cache_line);
+  return kernel_ == kernels.copy_rows && outer_.rank() == 0 &&
+         grid_.columns >= 2 * static_cast<std::int64_t>(cache_line);
 }
 
-void Move::stream(const std::byte* from, std::byte* to, const Upcoming& upcoming, const Kernels& kernels) const {
+void Move::stream(const std::byte* from, std::byte* to, const Upcoming& upcoming,
+                  const Kernels& kernels) const {
   kernels.stream_rows(from + start_.from, to + start_.to, grid_, upcoming);
 }
 
 Upcoming Move::source_rows(const std::byte* from, int element_bytes) const {
   const std::int64_t row_bytes = grid_.columns * element_bytes;
-  return {from + start_.from, row_bytes == grid_.from_pitch ? INT64_MAX : row_bytes, grid_.from_pitch};
+  return {from + start_.from, row_bytes == grid_.from_pitch ? INT64_MAX : row_bytes,
+          grid_.from_pitch};
 }
 
 void Move::run(const std::byte* from, std::byte* to, const Traffic& traffic) const {

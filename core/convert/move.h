@@ -14,16 +14,15 @@ class Move {
   /// False if it takes one element, or a few bytes, at a time.
   bool is_vectorised() const { return vectorised_; }
 
-  /// True if it turns the source's rows into the destination's columns.
+  /// True if it writes to many rows by turns, and so cannot stream.
   bool is_transposition() const { return transposes_; }
-  /// False if it leaves cache lines half written while it turns to others.
-  bool can_stream() const { return can_stream_; }
 
   void run(const std::byte* from, std::byte* to, const Traffic& traffic) const;
 
   /// Whether it is one grid of long rows, which `stream` needs.
   bool is_long_rows(const Kernels& kernels) const;
-  void stream(const std::byte* from, std::byte* to, const Upcoming& upcoming, const Kernels& kernels) const;
+  void stream(const std::byte* from, std::byte* to, const Upcoming& upcoming,
+              const Kernels& kernels) const;
   /// What a transposition of `from` reads first.
   Upcoming source_rows(const std::byte* from, int element_bytes) const;
 
@@ -38,7 +37,6 @@ class Move {
   Grid grid_{};
   bool vectorised_ = true;
   bool transposes_ = false;
-  bool can_stream_ = true;
 };
 
 }  // namespace tbuf::convert

@@ -74,9 +74,11 @@ std::int64_t Strategy::tile_limit() const {
   static const std::int64_t least = half_of_first_cache();
   constexpr std::int64_t shortest_run = 4 * cache_line;
   const std::int64_t channels = box.rank() < 2 ? 1 : std::min(box[0].size, box[1].size);
-  const std::int64_t bytes = std::min<std::int64_t>(std::max(least, channels * shortest_run), Workspace::tile_bytes);
+  const std::int64_t bytes =
+      std::min<std::int64_t>(std::max(least, channels * shortest_run), Workspace::tile_bytes);
   if (chain.is_empty()) return bytes / chain.to_bytes();
-  return bytes / std::max(reads_source ? 1 : chain.from_bytes(), writes_destination ? 1 : chain.to_bytes());
+  return bytes /
+         std::max(reads_source ? 1 : chain.from_bytes(), writes_destination ? 1 : chain.to_bytes());
 }
 
 TileRoute::Strides TileRoute::strides_of(Side side) const {
@@ -136,7 +138,7 @@ void TileRoute::add_moves(const Strides& from, const Strides& to, int element_by
 void TileRoute::add_last_moves(const Strides& from, const Strides& to) {
   const int element_bytes = strategy_.chain.to_bytes();
   if (streams_ && !is_packed(strategy_.step.to_dtype) &&
-      !Move(between(from, to), element_bytes, strategy_.kernels).can_stream()) {
+      Move(between(from, to), element_bytes, strategy_.kernels).is_transposition()) {
     const Strides staged = dense_like(to);
     add_moves(from, staged, element_bytes);
     return add_moves(staged, to, element_bytes);
@@ -173,8 +175,9 @@ void TileRoute::lay_out(const PerAxis<std::int64_t>& sizes) {
   }
   if (is_packed(step.to_dtype)) add_packing(between(to, destination), step.to_dtype);
   const auto move_at = [&](std::size_t index) { return std::get_if<Move>(&hops_[index]); };
-  is_staged_transposition_ = streams_ && hops_.size() == 2 && move_at(0) != nullptr && move_at(1) != nullptr &&
-      move_at(0)->is_transposition() && move_at(1)->is_long_rows(strategy_.kernels);
+  is_staged_transposition_ = streams_ && hops_.size() == 2 && move_at(0) != nullptr &&
+                             move_at(1) != nullptr && move_at(0)->is_transposition() &&
+                             move_at(1)->is_long_rows(strategy_.kernels);
 }
 
 void TileRoute::run(const std::byte* from, std::byte* to, const Place& place,
@@ -185,7 +188,8 @@ void TileRoute::run(const std::byte* from, std::byte* to, const Place& place,
     const Move& transposition = std::get<Move>(hops_[0]);
     const int element_bytes = strategy_.chain.to_bytes();
     transposition.run(source, workspace_->tiles[0], {});
-    return std::get<Move>(hops_[1]).stream(workspace_->tiles[0], to + place.to * element_bytes,
+    return std::get<Move>(hops_[1]).stream(
+        workspace_->tiles[0], to + place.to * element_bytes,
         transposition.source_rows(source + traffic.read_ahead, element_bytes), strategy_.kernels);
   }
   for (std::size_t index = 0; index < hops_.size(); ++index) {

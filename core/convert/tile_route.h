@@ -37,7 +37,10 @@ class TileRoute {
  public:
   /// The workspace may be null if the strategy needs none. `streams` is the traffic's `stream`.
   TileRoute(const Strategy& strategy, Workspace* workspace, bool streams)
-      : strategy_(strategy), workspace_(workspace), streams_(streams), table_(strategy.step, workspace) {}
+      : strategy_(strategy),
+        workspace_(workspace),
+        streams_(streams),
+        table_(strategy.step, workspace) {}
 
   /// Prepares for tiles with these sizes.
   void lay_out(const PerAxis<std::int64_t>& sizes);

@@ -150,6 +150,15 @@ struct Brain {
   /// Works on the floats' upper and lower halves, of which a vector holds twice as many.
   static HWY_INLINE Bytes encode_packed(const std::byte* from) {
     const Full<std::uint16_t> d;
+#if HWY_TARGET == HWY_AVX2
+    // Taking halves apart costs more here than it saves, so only NaNs go that way.
+    const Floats values[] = {load(floats, from), load(floats, from + vector_bytes)};
+    if (_mm256_movemask_ps(_mm256_cmp_ps(values[0].raw, values[1].raw, _CMP_UNORD_Q)) == 0) [[likely]] {
+      const Ints rounded[] = {SmallFloat<BFloat16>::round_off(hn::BitCast(ints, values[0]), 0),
+                              SmallFloat<BFloat16>::round_off(hn::BitCast(ints, values[1]), 0)};
+      return pack<Stored>(rounded);
+    }
+#endif
     const Full<std::int16_t> with_sign;
     const auto first = load(d, from);
     const auto second = load(d, from + vector_bytes);

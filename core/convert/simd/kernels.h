@@ -93,7 +93,8 @@ struct Kernels {
   GridKernel copy_rows;
   /// The same past the cache. It prefetches as many upcoming bytes meanwhile, so that memory reads
   /// and writes at once. The caller must `fence`.
-  void (*stream_rows)(const std::byte* from, std::byte* to, const Grid& grid, const Upcoming& upcoming);
+  void (*stream_rows)(const std::byte* from, std::byte* to, const Grid& grid,
+                      const Upcoming& upcoming);
   /// Rows of `columns` bytes, a cache line or more, each filled with its source row's one element.
   GridKernel (*repeat)(int element_bytes);
   /// to[column][row] = from[row][column]

@@ -284,6 +284,24 @@ TEST_F(ConvertProperty, TheThreadsRoundingModeChangesNothing) {
   EXPECT_EQ(plan.steps()[0].normalize.factors[0], 1.0F / 3);
 }
 
+// Bytes are quantised by multiplying, and a vector with a value near a tie divides. So each value
+// here stands among zeros, which cannot make its vector divide.
+TEST_F(ConvertProperty, ValuesAroundEachTieOfAffineBytes) {
+  constexpr std::size_t spacing = 64;
+  for (int round = 0; round < 12; ++round) {
+    const TensorDesc to =
+        quantized({"to", {600 * spacing}, one_of({DType::int8, DType::uint8})}, 2);
+    const double scale = to.get_quantization().scales()[0];
+    Bytes source(to.get_data_size() * sizeof(float));
+    for (std::size_t i = 0; i < 600; ++i) {
+      const double offset = std::ldexp(below(41) - 20, -one_of({16, 17, 19}));
+      const auto value = static_cast<float>((static_cast<double>(i) - 299.5 + offset) * scale);
+      std::memcpy(&source[(i * spacing + below(spacing)) * sizeof value], &value, sizeof value);
+    }
+    check({"from", to.get_shape(), DType::float32}, to, {}, source);
+  }
+}
+
 TEST_F(ConvertProperty, EveryMoveKernel) {
   for (const DType dtype :
        {DType::uint4, DType::uint8, DType::int16, DType::float32, DType::int64}) {
@@ -345,8 +363,12 @@ TEST_F(ConvertProperty, VectorisedFormats) {
 
 TEST_F(ConvertProperty, ImagesOfManyTiles) {
   for (int round = 0; round < 120; ++round) {
-    const Shape sizes = one_of<Shape>(
-        {{1, 3, 131, 150}, {1, 3, 128, 192}, {2, 4, 70, 97}, {1, 64, 32, 32}, {1, 1500, 5, 7}});
+    const Shape sizes = one_of<Shape>({{1, 3, 131, 150},
+                                       {1, 3, 128, 192},
+                                       {2, 4, 70, 97},
+                                       {1, 64, 32, 32},
+                                       {1, 200, 9, 61},
+                                       {1, 1500, 5, 7}});
     const auto layout = [&] {
       return one_of<std::string>({"NCHW", "NHWC", "N" + shuffled("CHW")});
     };
