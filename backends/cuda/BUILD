@@ -37,14 +37,24 @@ tbuf_library(
         "kernels/aligned.h",
         "kernels/arguments.h",
         "kernels/frame_arguments.h",
+        "kernels/general.h",
         "kernels/groups.h",
+        "kernels/shared_tile.h",
         "kernels/values.h",
+        "kernels/wide.h",
     ],
     visibility = ["//visibility:private"],
     deps = [
         ":kernel",
         "//core/convert:arithmetic",
     ],
+)
+
+tbuf_library(
+    name = "step_parts",
+    hdrs = ["step_parts.h"],
+    visibility = ["//tests/backends/cuda:__pkg__"],
+    deps = ["//core/convert:arithmetic"],
 )
 
 cuda_kernels(
@@ -74,6 +84,8 @@ tbuf_plugin(
         "frame_launcher.h",
         "heaps.cc",
         "heaps.h",
+        "helper_threads.cc",
+        "helper_threads.h",
         "host_transfers.cc",
         "host_transfers.h",
         "launcher.cc",
@@ -98,6 +110,7 @@ tbuf_plugin(
         ":frame_kernels",
         ":kernel_parts",
         ":kernels",
+        ":step_parts",
         "//backends/cpu:shared_file",
         "//backends/posix",
     ],

@@ -13,7 +13,6 @@ namespace {
 
 using convert::width_of;
 
-constexpr std::int64_t index_limit = INT32_MAX - block_elements;  // Of a Divisor's numbers.
 constexpr int no_axis = -1;
 
 // ---- Values ----
@@ -102,25 +101,59 @@ bool fill_channels(const tbuf_conversion& step, int axis, const Arithmetic& how,
 
 constexpr StepShape::Axis one_group{.size = group_size};
 
+/// A tile has so many times the elements that it would have of float32.
+unsigned tile_factor(const StepShape& box) {
+  return 32 / std::max({box.from_width(), box.to_width(), 8});
+}
+
+unsigned group_bytes(int width) { return width * group_size / 8; }
+
+TileLayout in_one_piece(unsigned patch_bytes) {
+  return {.row_stride = pass_bytes, .pass_stride = pass_bytes, .row_bits = pass_bits,
+          .patch_row_bytes = patch_bytes, .patch_rows = 1, .is_one_piece = true};
+}
+
+/// A patch has a group in each of `patch_rows` rows, and a whole tile's rows have `row_bytes`.
+TileLayout in_rows_apart(int width, unsigned patch_rows, unsigned row_bytes, std::int64_t stride) {
+  return {.row_stride = stride, .pass_stride = stride * (pass_bytes / row_bytes),
+          .row_bits = static_cast<std::uint32_t>(std::countr_zero(row_bytes)),
+          .patch_row_bytes = group_bytes(width), .patch_rows = patch_rows};
+}
+
+/// Whether each row of each tile begins and ends at a multiple of 16 bytes, on one side. `along` is
+/// the axis of that side's rows, and `stride_of` picks the side's stride.
+bool is_wide(const TileLayout& layout, const Grid& grid, const Grid::Axis& along, Address origin,
+             std::int64_t OuterAxes::Axis::* stride_of) {
+  std::uint64_t multiples = origin | layout.row_stride | std::uint64_t{along.size} * layout.patch_row_bytes |
+      grid.first.tiles.*stride_of | grid.second.tiles.*stride_of | grid.outer.outermost.*stride_of;
+  for (const OuterAxes::Axis& axis : grid.outer.inner) multiples |= axis.*stride_of;
+  return multiples % 16 == 0;
+}
+
 std::optional<FastKernel> on_grid(Kernel kernel, const StepShape& box, const StepShape::Axis& first,
-                                  const StepShape::Axis& second,
-                                  const AlignedArguments& arguments) {
+                                  const StepShape::Axis& second, AlignedArguments arguments) {
   if (std::max(first.size, second.size) / group_size > index_limit) return std::nullopt;
   const std::uint64_t blocks = std::uint64_t{arguments.grid.first.tiles.size.value} *
                                arguments.grid.second.tiles.size.value * box.outer_count();
   if (blocks > index_limit) return std::nullopt;
+  const Grid& grid = arguments.grid;
+  const Origin& origin = grid.outer.origin;
+  const Grid::Axis& to_rows = kernel == Kernel::squares ? grid.second : grid.first;
+  arguments.from.is_wide = is_wide(arguments.from, grid, grid.first, origin.from, &OuterAxes::Axis::from);
+  arguments.to.is_wide = is_wide(arguments.to, grid, to_rows, origin.to, &OuterAxes::Axis::to);
   return FastKernel{kernel, arguments, blocks};
 }
 
 std::optional<FastKernel> in_runs(StepShape box) {
   const StepShape::Axis run = box.take_last();
   // Shorter rows would leave most of a block idle.
-  const bool is_long = run.size >= run_groups * group_size / 2 || box.outer_count() == 1;
+  const bool is_long = run.size >= block_elements / 2 || box.outer_count() == 1;
   if (run.from != 1 || run.to != 1 || run.channel != 0 || !is_long ||
       !box.aligns_groups(run.size, run.size))
     return std::nullopt;
   return on_grid(Kernel::runs, box, run, one_group,
-                 {box.grid(run, run_groups, one_group, 1, group_size)});
+                 {.grid = box.grid(run, std::int64_t{block_groups} * tile_factor(box), one_group, 1, group_size),
+ .from = in_one_piece(group_bytes(box.from_width())), .to = in_one_piece(group_bytes(box.to_width()))});
 }
 
 std::optional<FastKernel> in_pixels(StepShape box) {
@@ -139,10 +172,13 @@ std::optional<FastKernel> in_pixels(StepShape box) {
     return std::nullopt;
   }
   const OuterAxes::Axis step = box.in_bytes(channels);
+  const auto layout = [](bool is_packed, int width, std::int64_t plane_stride) {
+    return is_packed ? in_one_piece(3 * group_bytes(width)) : in_rows_apart(width, 3, pass_bytes, plane_stride);
+  };
   return on_grid(Kernel::pixels, box, pixels, one_group,
-                 {.grid = box.grid(pixels, block_patches, one_group, 1, group_size),
-                  .from_step = from_packed ? 0 : step.from,
-                  .to_step = to_packed ? 0 : step.to,
+                 {.grid = box.grid(pixels, std::int64_t{block_threads} * tile_factor(box), one_group, 1, group_size),
+                  .from = layout(from_packed, box.from_width(), step.from),
+                  .to = layout(to_packed, box.to_width(), step.to),
                   .channel_step = step.channel,
                   .reversed = reversed});
 }
@@ -154,21 +190,30 @@ std::optional<FastKernel> in_squares(StepShape box) {
       !box.aligns_groups(first->size | second.from, second.size | first->to))
     return std::nullopt;
   // As near to square as it can be, unless an axis is shorter than that.
-  constexpr int all_bits = std::countr_zero(block_patches);
+  const int all_bits = std::countr_zero(block_threads * tile_factor(box));
   const auto bits_for = [](std::int64_t size) {
     return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(size / group_size - 1)));
   };
   const int across_bits =
       std::min(bits_for(first->size), std::max(all_bits / 2, all_bits - bits_for(second.size)));
   const int down_bits = all_bits - across_bits;
+  // Short rows that touch are moved as one, which lets them have wide accesses too.
+  const auto layout = [](int width, int bits, std::int64_t row_size, std::int64_t stride) {
+    const unsigned row_bytes = group_bytes(width) << bits;
+    return row_size == group_size << bits && stride == row_bytes
+               ? in_one_piece(group_size * group_bytes(width))
+               : in_rows_apart(width, group_size, row_bytes, stride);
+  };
+  const int patch_row_bits = std::countr_zero(group_size * group_bytes(box.to_width()) << down_bits);
   return on_grid(Kernel::squares, box, *first, second,
                  {.grid = box.grid(*first, 1 << across_bits, second, 1 << down_bits, group_size),
-                  .from_step = box.in_bytes(second).from,
-                  .to_step = box.in_bytes(*first).to,
+                  .from = layout(box.from_width(), across_bits, first->size, box.in_bytes(second).from),
+                  .to = layout(box.to_width(), down_bits, second.size, box.in_bytes(*first).to),
                   .channel_step = first->channel + second.channel,
                   .channels_run_down = second.channel != 0,
                   .across_bits = static_cast<std::uint32_t>(across_bits),
-                  .down_bits = static_cast<std::uint32_t>(down_bits)});
+                  .down_bits = static_cast<std::uint32_t>(down_bits),
+                  .swizzle_shift = static_cast<std::uint32_t>(std::max(patch_row_bits, 7) - 4)});
 }
 
 // ---- Kernels for any alignment ----
@@ -260,7 +305,7 @@ std::optional<WideArguments> as_wide_cast(const tbuf_conversion& step, Address t
   const int from_size = width_of(step.from_dtype) / 8;
   const int to_size = width_of(step.to_dtype) / 8;
   const WideArguments arguments{from + step.from.offset * from_size, to + step.to.offset * to_size,
-                                static_cast<std::uint64_t>(step.sizes[0] / 2), step.from_dtype};
+                                static_cast<std::uint64_t>(step.sizes[0] / 2), step.from_dtype, step.to_dtype};
   const bool fits =
       step.arithmetic == TBUF_ARITHMETIC_CAST &&
       (is_between(TBUF_FLOAT32, TBUF_FLOAT64) || is_between(TBUF_INT32, TBUF_INT64)) &&

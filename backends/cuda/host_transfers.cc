@@ -3,10 +3,9 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <future>
 #include <utility>
-#include <vector>
 
+#include "backends/cuda/helper_threads.h"
 #include "backends/cuda/kernels/kernel.h"
 #include "backends/cuda/pitched_copy.h"
 
@@ -143,12 +142,13 @@ std::list<HostTransfers::Ring> HostTransfers::lease(CUstream stream) {
   return leased;
 }
 
-/// Calls `move(ring, share)` for shares that cover the transfer, each on a thread of its own.
+/// Calls `move(ring, share)` for shares that cover the transfer, on several threads.
 template <class Move>
 void HostTransfers::in_shares(const HostTransfer& transfer, CUstream stream, Move move) {
   const SlotLoads loads(transfer, slot_size);
   const std::uint64_t each = divide_up(loads.count(), thread_count(transfer.size()));
-  const auto move_share = [&](std::uint64_t first) {
+  const auto move_share = [&](std::uint64_t share) {
+    const std::uint64_t first = share * each;
     const Current current(context_);
     std::list<Ring> leased = lease(stream);
     const auto put_back = [&] {
@@ -163,13 +163,7 @@ void HostTransfers::in_shares(const HostTransfer& transfer, CUstream stream, Mov
     }
     put_back();
   };
-  std::vector<std::future<void>> others;
-  for (std::uint64_t first = each; first < loads.count(); first += each) {
-    // It is deferred only if no thread can be started.
-    others.push_back(std::async(std::launch::async | std::launch::deferred, move_share, first));
-  }
-  move_share(0);
-  for (std::future<void>& other : others) other.get();
+  share_among_threads(divide_up(loads.count(), each), std::ref(move_share));
 }
 
 void HostTransfers::upload(const HostTransfer& transfer, CUstream stream) {

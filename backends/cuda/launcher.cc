@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backends/cuda/choice.h"
+#include "backends/cuda/step_parts.h"
 
 extern "C" const unsigned long long kernels_fatbin[];
 
@@ -65,9 +66,9 @@ void Launcher::convert_general(const tbuf_conversion& step, CUdeviceptr to, CUde
                                const PlaceTable& place, CUstream stream) const {
   GeneralArguments arguments{.from = from,
                              .to = to,
-                             .count = static_cast<std::uint64_t>(convert::element_count(step)),
-                             .recipe = convert::recipe_at(step, convert::origin(step)),
-                             .step = step};
+                             .from_width = convert::width_of(step.from_dtype),
+ .to_width = convert::width_of(step.to_dtype),
+ .recipe = convert::recipe_at(step, convert::origin(step))};
   struct Stage {
     GeneralArguments::Arrays& arrays;
     std::int64_t count;
@@ -93,10 +94,17 @@ void Launcher::convert_general(const tbuf_conversion& step, CUdeviceptr to, CUde
     stage.arrays = {next, next + 4 * stage.count};
     next += 8 * stage.count;
   }
-  const unsigned launches = convert::width_of(step.to_dtype) == 4 ? 2 : 1;
-  for (; arguments.half < launches; ++arguments.half) {
-    launch(general_, divide_up(arguments.count, general_block_elements), &arguments, stream);
-  }
+  arguments.has_arrays = !table.empty();
+  const unsigned halves = arguments.to_width == 4 ? 2 : 1;
+  each_part(step, index_limit, [&](const tbuf_conversion& part) {
+    const std::int64_t count = convert::element_count(part);
+    arguments.step = part;
+    arguments.last = count - 1;
+    std::transform(part.sizes, part.sizes + part.rank, arguments.sizes, Divisor::of);
+    for (arguments.half = 0; arguments.half < halves; ++arguments.half) {
+      launch(general_, divide_up(count, general_block_elements), &arguments, stream);
+    }
+  });
 }
 
 }  // namespace tbuf::cuda

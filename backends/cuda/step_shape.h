@@ -51,10 +51,13 @@ class StepShape {
   /// Whether every row begins at an aligned element, and 4-bit rows fill whole bytes. Each argument
   /// is the bitwise or of a side's row length and row stride.
   bool aligns_elements(std::int64_t from, std::int64_t to) const { return aligns(from, to, 1); }
-  /// The same for whole groups.
+  /// The same for whole groups, and whole words.
   bool aligns_groups(std::int64_t from, std::int64_t to) const {
     return aligns(from, to, group_size);
   }
+
+  int from_width() const { return from_.width; }
+  int to_width() const { return to_.width; }
 
   std::int64_t outer_count() const {
     std::int64_t count = 1;
@@ -79,8 +82,9 @@ class StepShape {
   }
 
   OuterAxes outer() const {
-    OuterAxes outer{{from_.start(), to_.start(), channel_}, rank_};
-    for (int i = 0; i < rank_; ++i) outer.axes[i] = in_bytes(axes_[rank_ - 1 - i]);
+    OuterAxes outer{{from_.start(), to_.start(), channel_}, std::max(rank_ - 1, 0)};
+    if (rank_ > 0) outer.outermost = in_bytes(axes_[0]);
+    for (int i = 0; i < outer.inner_count; ++i) outer.inner[i] = in_bytes(axes_[rank_ - 1 - i]);
     return outer;
   }
 
@@ -94,7 +98,7 @@ class StepShape {
       return width == 4 ? elements / 2 : elements * (width / 8);
     }
     bool aligns(std::int64_t offsets, std::int64_t elements) const {
-      const std::int64_t least = width == 4 ? std::max<std::int64_t>(elements, 2) : elements;
+      const std::int64_t least = width == 4 ? 2 * elements : elements;
       return offsets % least == 0 && offset % (width == 4 ? 2 : 1) == 0 &&
              start() % bytes(least) == 0;
     }

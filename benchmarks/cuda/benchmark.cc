@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
-#include <random>
 
+#include "benchmarks/cuda/kernel_rows.h"
 #include "tbuf/interop/cuda.hpp"
 #include "tbuf/tbuf.h"
 
@@ -17,23 +17,9 @@ namespace tbuf {
 namespace {
 
 using Buffer = std::unique_ptr<TensorBuffer>;
-using Work = std::function<void()>;
-
-constexpr std::int64_t mebibyte = 1 << 20;
-constexpr std::int64_t large = 256 * mebibyte;
 
 void check(cudaError_t error) {
   if (error != cudaSuccess) throw std::runtime_error(cudaGetErrorString(error));
-}
-
-TensorDesc bytes(std::int64_t size) { return {"bytes", {size}, DType::uint8}; }
-
-/// Finite as any float, and neither tiny nor huge as a float32.
-std::vector<std::uint32_t> random_words(std::size_t size) {
-  std::vector<std::uint32_t> words(size / 4);
-  std::ranges::generate(
-      words, [random = std::mt19937()]() mutable { return (random() & 0x83FFBFFF) | 0x40000000; });
-  return words;
 }
 
 class Benchmark {
@@ -144,84 +130,16 @@ class Benchmark {
   }
 
   void kernels() {
-    const auto flat = [](DType dtype) { return Side{dtype, "NCHW"}; };
-    const Side float32 = flat(DType::float32);
-    const Side fixed{DType::int8, "NCHW", Quantization::fix_point(2)};
-    const Side affine{DType::int8, "NCHW", Quantization::affine(0.37F, 3)};
-    const Side per_channel{DType::int8, "NCHW",
-                           Quantization::affine(std::vector(64, 0.37F), {}, 1)};
-    const Side pixels{DType::uint8, "NHWC"};
-    const CopyOptions normalise{.mean = {124, 116, 104}, .stddev = {58, 57, 57}};
-    CopyOptions reverse = normalise;
-    reverse.reverse_channels = true;
-
-    convert("float32 to int8, fix_point", float32, fixed);
-    convert("float32 to int8, affine", float32, affine);
-    convert("float32 to int8, a scale for each of 64 channels", float32, per_channel, 64);
-    convert("int8 to float32", affine, float32);
-    convert("float32 to float16", float32, flat(DType::float16));
-    convert("float16 to float32", flat(DType::float16), float32);
-    convert("float32 to bfloat16", float32, flat(DType::bfloat16));
-    convert("float32 to float8_e4m3fn", float32, flat(DType::float8_e4m3fn));
-    convert("float16 to int8", flat(DType::float16), affine);
-    convert("float64 to float32", flat(DType::float64), float32);
-    convert("int64 to int32", flat(DType::int64), flat(DType::int32));
-    for (const std::int64_t channels : {3, 64}) {
-      const std::string c = ", C=" + std::to_string(channels);
-      for (const DType dtype : {DType::float32, DType::float16, DType::int8}) {
-        convert(to_string(dtype) + " NCHW to NHWC" + c, flat(dtype), {dtype, "NHWC"}, channels);
-        convert(to_string(dtype) + " NHWC to NCHW" + c, {dtype, "NHWC"}, flat(dtype), channels);
-      }
-      convert("float32 NCHW to int8 NHWC" + c, float32, {DType::int8, "NHWC", fixed.quantization},
-              channels);
-      convert("int8 NHWC to float32 NCHW" + c, {DType::int8, "NHWC", fixed.quantization}, float32,
-              channels);
+    for (const KernelRow& row : kernel_rows()) {
+      if (!is_wanted(row.name)) continue;
+      // Two pairs of buffers take turns, so that no call finds its bytes in the L2 cache.
+      const Work pairs[] = {row.bind(*arenas_[2], *arenas_[0], stream_),
+                            row.bind(*arenas_[3], *arenas_[1], stream_)};
+      against_copy(row.name, row.moved, [&] { pairs[++turn_ % 2](); }, row.goal);
     }
-    convert("uint8 NHWC to float32 NHWC, normalised", pixels, {DType::float32, "NHWC"}, 3,
-            normalise);
-    convert("uint8 NHWC to float32 NCHW, normalised", pixels, float32, 3, normalise);
-    convert("uint8 NHWC to float32 NCHW, normalised, reversed", pixels, float32, 3, reverse);
-    convert("uint8 NHWC to float16 NCHW, normalised", pixels, flat(DType::float16), 3, normalise);
-    convert("uint8 NHWC to int8 NCHW, normalised", pixels, fixed, 3, normalise);
-    convert("uint8 NHWC to int8 NHWC, normalised, reversed", pixels,
-            {DType::int8, "NHWC", fixed.quantization}, 3, reverse);
-    // No goal: these take the kernels for any shape, or the general one.
-    convert("uint8 NHWC to float32 NCHW, normalised, 299x299", pixels, float32, 3, normalise, 299,
-            no_goal);
-    convert("float32 NCHW to NHWC, C=5", float32, {DType::float32, "NHWC"}, 5, {}, 224, no_goal);
-    convert("float32 NCHW to NHWC, C=512, 7x7", float32, {DType::float32, "NHWC"}, 512, {}, 7,
-            no_goal);
-    convert("float64 NCHW to float32 NHWC, C=3", flat(DType::float64), {DType::float32, "NHWC"}, 3,
-            {}, 224, no_goal);
-    against_copy("fill", large, [&] { arenas_[++turn_ % 2]->fill_bytes(0x41, stream_); });
-  }
-
-  void frames() {
-    const Side float32{DType::float32, "NCHW"};
-    const Side int8{DType::int8, "NHWC", Quantization::fix_point(6)};
-    const PreprocessOptions letterbox{.fit = Fit::letterbox, .pad = 114, .stddev = {255}};
-    resize("1080p NV12 to float32 NCHW, letterboxed to 640", float32, 640, letterbox);
-    resize("1080p NV12 to int8 NHWC, letterboxed to 640", int8, 640, letterbox);
-    resize("1080p NV12 to float32 NCHW, antialiased to 224", float32, 224, {.antialias = true});
   }
 
  private:
-  static constexpr double no_goal = 0;
-  static constexpr double kernel_goal = 0.85;
-
-  struct Side {
-    DType dtype;
-    std::string layout;
-    Quantization quantization{};
-
-    TensorDesc describe(std::int64_t batch, std::int64_t channels, std::int64_t edge) const {
-      const TensorDesc desc = layout == "NCHW"
-                                  ? TensorDesc("t", {batch, channels, edge, edge}, dtype)
-                                  : TensorDesc("t", {batch, edge, edge, channels}, dtype);
-      return desc.with_layout(layout).with_quantization(quantization);
-    }
-  };
-
   bool is_wanted(const std::string& name) const { return name.find(filter_) != std::string::npos; }
 
   double on_host(const Work& work) {
@@ -274,9 +192,7 @@ class Benchmark {
   }
 
   /// `moved` counts the bytes read and the bytes written, as the copy's rate does.
-  void against_copy(const std::string& name, double moved, const Work& work,
-                    double goal = kernel_goal) {
-    if (!is_wanted(name)) return;
+  void against_copy(const std::string& name, double moved, const Work& work, double goal) {
     const auto copy = [&] {
       const int pair = ++turn_ % 2;
       check(cudaMemcpyAsync(cuda::device_pointer(*arenas_[pair]),
@@ -286,47 +202,6 @@ class Benchmark {
     const auto [ours, theirs] = medians(work, copy, &Benchmark::on_gpu);
     report(name, moved / ours / 1e9, 2 * large / theirs / 1e9, "GB/s",
            moved / ours / (2 * large / theirs), goal);
-  }
-
-  /// A batch of square images, whose wider side is as near to 256 MiB as it can be. Two pairs of
-  /// buffers take turns, so that no call finds its bytes in the L2 cache.
-  void convert(const std::string& name, const Side& from, const Side& to, std::int64_t channels = 3,
-               const CopyOptions& options = {}, std::int64_t edge = 224,
-               double goal = kernel_goal) {
-    if (!is_wanted(name)) return;
-    const std::int64_t batch = large / std::max(from.describe(1, channels, edge).get_data_size(),
-                                                to.describe(1, channels, edge).get_data_size());
-    const TensorDesc from_desc = from.describe(batch, channels, edge);
-    const TensorDesc to_desc = to.describe(batch, channels, edge);
-    const Buffer targets[] = {arenas_[0]->view(to_desc), arenas_[1]->view(to_desc)};
-    const Buffer sources[] = {arenas_[2]->view(from_desc), arenas_[3]->view(from_desc)};
-    against_copy(
-        name, from_desc.get_data_size() + to_desc.get_data_size(),
-        [&] {
-          const int pair = ++turn_ % 2;
-          TensorBuffer::copy_tensor_buffer(sources[pair].get(), targets[pair].get(), options,
-                                           stream_);
-        },
-        goal);
-  }
-
-  /// A batch of 48 frames on the GPU. Each counts whole, though a filter may skip some of its rows.
-  void resize(const std::string& name, const Side& to, std::int64_t edge,
-              const PreprocessOptions& options) {
-    constexpr int batch = 48;
-    constexpr int frame_size = 1920 * 1080 * 3 / 2;
-    const TensorDesc desc = to.describe(batch, 3, edge);
-    const Buffer targets[] = {arenas_[0]->view(desc), arenas_[1]->view(desc)};
-    std::vector<Frame> sources[2];
-    for (int i = 0; i < 2 * batch; ++i) {
-      const Buffer picture = arenas_[2 + i % 2]->view(bytes(frame_size), i / 2 * frame_size);
-      sources[i % 2].push_back(Frame::view(*picture, PixelFormat::nv12, 1920, 1080));
-    }
-    const auto work = [&] {
-      const int pair = ++turn_ % 2;
-      preprocess(sources[pair], *targets[pair], options, stream_);
-    };
-    against_copy(name, batch * frame_size + desc.get_data_size(), work, no_goal);
   }
 
   Buffer make_arena() {
@@ -358,7 +233,6 @@ int main(int argc, char** argv) {
     benchmark.shared_memory();
     benchmark.allocation();
     benchmark.kernels();
-    benchmark.frames();
     return benchmark.met_every_goal() ? 0 : 2;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "benchmark: %s\n", error.what());

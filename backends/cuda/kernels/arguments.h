@@ -6,6 +6,28 @@
 
 namespace tbuf::cuda {
 
+/// Divides numbers below 2^31 with a multiplication.
+struct Divisor {
+  static constexpr Divisor of(std::uint32_t value) {
+    std::uint32_t shift = 0;
+    while (std::uint64_t{1} << shift < value) ++shift;
+    const std::uint64_t excess = (std::uint64_t{1} << shift) - value;
+    return {value, static_cast<std::uint32_t>((excess << 32) / value + 1), shift};
+  }
+
+  /// Leaves the quotient in `number`, and returns the remainder.
+  TBUF_PORTABLE std::uint32_t split(std::uint32_t& number) const {
+    const std::uint32_t whole = number;
+    number = (static_cast<std::uint32_t>(std::uint64_t{whole} * multiplier >> 32) + whole) >> shift;
+    return whole - number * value;
+  }
+
+  std::uint32_t value, multiplier, shift;
+};
+
+/// The most that a kernel counts, which leaves a Divisor room for a last block's idle threads.
+inline constexpr std::int64_t index_limit = INT32_MAX - (1 << 16);
+
 // ---- Filling and placing bytes ----
 
 inline constexpr unsigned fill_block_bytes = block_threads * 4 * 16;
@@ -27,7 +49,8 @@ struct PutArguments {
 
 // ---- Any step, one element at a time ----
 
-inline constexpr unsigned general_block_elements = block_threads * 4;
+inline constexpr int general_thread_elements = 4;
+inline constexpr unsigned general_block_elements = block_threads * general_thread_elements;
 
 struct GeneralArguments {
   /// A stage's two arrays, or 0 if the recipe's values serve every element.
@@ -36,11 +59,14 @@ struct GeneralArguments {
   };
 
   Address from, to;
-  std::uint64_t count;
+  int from_width, to_width;
+  std::uint32_t last;  ///< The number of the step's last element.
   /// Two threads must not write one byte, so a 4-bit destination takes a launch for each half.
   unsigned half;
+  bool has_arrays;
   Arrays dequantize, normalize, quantize;
   convert::Recipe recipe;
+  Divisor sizes[TBUF_CONVERSION_MAX_RANK];
   tbuf_conversion step;
 };
 
@@ -51,7 +77,7 @@ inline constexpr unsigned wide_block_pairs = block_threads * 4;
 struct WideArguments {
   Address from, to;
   std::uint64_t pairs;
-  tbuf_dtype from_dtype;
+  tbuf_dtype from_dtype, to_dtype;
 };
 
 // ---- The common steps, four neighbouring elements at a time ----
@@ -60,25 +86,6 @@ inline constexpr int group_size = 4;
 inline constexpr int thread_groups = 4;
 inline constexpr unsigned block_groups = block_threads * thread_groups;
 inline constexpr unsigned block_elements = block_groups * group_size;
-
-/// Divides numbers below 2^31 with a multiplication.
-struct Divisor {
-  static constexpr Divisor of(std::uint32_t value) {
-    std::uint32_t shift = 0;
-    while (std::uint64_t{1} << shift < value) ++shift;
-    const std::uint64_t excess = (std::uint64_t{1} << shift) - value;
-    return {value, static_cast<std::uint32_t>((excess << 32) / value + 1), shift};
-  }
-
-  /// Leaves the quotient in `number`, and returns the remainder.
-  TBUF_PORTABLE std::uint32_t split(std::uint32_t& number) const {
-    const std::uint32_t whole = number;
-    number = (static_cast<std::uint32_t>(std::uint64_t{whole} * multiplier >> 32) + whole) >> shift;
-    return whole - number * value;
-  }
-
-  std::uint32_t value, multiplier, shift;
-};
 
 /// The stages' numbers for one index of the axis along which they vary.
 struct Channel {
@@ -119,7 +126,7 @@ struct Origin {
   std::uint32_t channel;
 };
 
-/// The axes round the rows or the tiles, innermost first. Strides are in bytes.
+/// The axes round the rows or the tiles. Strides are in bytes.
 struct OuterAxes {
   struct Axis {
     Divisor size;
@@ -136,13 +143,17 @@ struct OuterAxes {
   TBUF_PORTABLE Origin locate(std::uint32_t index) const {
     Origin place = origin;
     TBUF_NO_UNROLL
-    for (int axis = 0; axis < rank; ++axis) axes[axis].advance(place, axes[axis].size.split(index));
+    for (int axis = 0; axis < inner_count; ++axis) {
+      inner[axis].advance(place, inner[axis].size.split(index));
+    }
+    outermost.advance(place, index);
     return place;
   }
 
   Origin origin;
-  int rank;
-  Axis axes[TBUF_CONVERSION_MAX_RANK];
+  int inner_count;
+  Axis outermost;  ///< It takes no division, and most steps have no other.
+  Axis inner[TBUF_CONVERSION_MAX_RANK - 1];  ///< The innermost is first.
 };
 
 struct Tile {
@@ -157,9 +168,11 @@ struct Grid {
     OuterAxes::Axis tiles;
   };
 
+  /// With `axes` of 1, the second axis must have one element.
+  template <int axes = 2>
   TBUF_PORTABLE Tile tile(std::uint32_t block) const {
     const std::uint32_t across = first.tiles.size.split(block);
-    const std::uint32_t down = second.tiles.size.split(block);
+    const std::uint32_t down = axes == 2 ? second.tiles.size.split(block) : 0;
     Origin origin = outer.locate(block);
     const auto enter = [&](const Axis& axis, std::uint32_t position) {
       axis.tiles.advance(origin, position);
@@ -167,7 +180,7 @@ struct Grid {
       return static_cast<int>(left < axis.tile_size ? left : axis.tile_size);
     };
     const int first_size = enter(first, across);
-    const int second_size = enter(second, down);
+    const int second_size = axes == 2 ? enter(second, down) : 1;
     return {origin, first_size, second_size};
   }
 
@@ -175,20 +188,32 @@ struct Grid {
   OuterAxes outer;
 };
 
-/// A patch is the groups that a thread rearranges among themselves.
-inline constexpr int thread_patches = 1;
-inline constexpr unsigned block_patches = block_threads * thread_patches;
-inline constexpr unsigned run_groups = block_patches * 4;
+/// A block moves so many bytes with one 128-bit access of each thread.
+inline constexpr unsigned pass_bits = 12;
+inline constexpr unsigned pass_bytes = 1 << pass_bits;
+static_assert(pass_bytes == 16 * block_threads);
 
-/// For the kernels of aligned.h.
+/// How one side of a tile lies in global memory. In shared memory its rows are `1 << row_bits`
+/// bytes apart, which is at most a pass. A tile that is in one piece has rows of a whole pass.
+struct TileLayout {
+  std::int64_t row_stride, pass_stride;
+  std::uint32_t row_bits;
+  /// A tile is counted in patches: the groups that a thread rearranges among themselves.
+  std::uint32_t patch_row_bytes, patch_rows;
+  bool is_one_piece;
+  bool is_wide;  ///< Its rows begin and end at multiples of 16 bytes, and not only of 4.
+};
+
+/// For the kernels of aligned.h. The grid counts patches.
 struct AlignedArguments {
   Grid grid;
-  /// From one plane or row of a patch to the next, in bytes. 0 on a side that has packed pixels.
-  std::int64_t from_step, to_step;
+  TileLayout from, to;
   std::int32_t channel_step;
-  bool reversed;                         ///< The source's packed pixels are.
-  bool channels_run_down;                ///< Along the grid's second axis.
-  std::uint32_t across_bits, down_bits;  ///< A tile of squares is this power of two each way.
+  bool reversed;           ///< The source's packed pixels are.
+  bool channels_run_down;  ///< Along the grid's second axis.
+  /// A tile of squares has this power of two of patches each way.
+  std::uint32_t across_bits, down_bits;
+  std::uint32_t swizzle_shift;  ///< For the destination's `SharedTile`.
   Arithmetic arithmetic;
 };
 

@@ -109,6 +109,29 @@ const T* array_at(Address address, std::size_t count) {
 
 #endif
 
+/// Starts to copy 4 or 16 bytes into shared memory. They are there after `finish_fetching`.
+template <class T>
+TBUF_ON_GPU void fetch(T* shared, Address address) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  const auto to = static_cast<std::uint32_t>(__cvta_generic_to_shared(shared));
+  if constexpr (sizeof(T) == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(address) : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(address) : "memory");
+  }
+#else
+  const T value = load<T>(address);
+  std::memcpy(__builtin_assume_aligned(shared, sizeof value), &value, sizeof value);
+#endif
+}
+
+/// Waits for this thread's fetches.
+TBUF_ON_GPU void finish_fetching() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
+
 /// Each hexadecimal digit of `which` picks one of the eight bytes of `low` and `high`.
 TBUF_ON_GPU std::uint32_t pick_bytes(std::uint32_t low, std::uint32_t high, std::uint32_t which) {
 #ifdef __CUDACC__

@@ -2,6 +2,8 @@
 #include <algorithm>
 
 #include "backends/cuda/kernels/aligned.h"
+#include "backends/cuda/kernels/general.h"
+#include "backends/cuda/kernels/wide.h"
 
 namespace tbuf::cuda {
 namespace {
@@ -32,71 +34,6 @@ TBUF_ON_GPU void put(const PutArguments& arguments, Block block) {
   block.each_thread([&](unsigned thread) {
     for (unsigned i = thread; i < arguments.count; i += block_threads) {
       store(arguments.to + 4 * i, arguments.words[i]);
-    }
-  });
-}
-
-// ---- Any step, one element at a time ----
-
-TBUF_ON_GPU convert::Bits load_element(Address base, int width, std::int64_t index) {
-  if (width == 4) return load<std::uint8_t>(base + index / 2) >> (index & 1) * 4 & 0xF;
-  const unsigned size = width / 8;
-  const Address at = base + index * size;
-  const bool aligned = (base & (size - 1)) == 0;
-  if (aligned && size == 8) return load<std::uint64_t>(at);
-  if (aligned && size == 4) return load<std::uint32_t>(at);
-  convert::Bits bits = 0;
-  TBUF_NO_UNROLL
-  for (unsigned i = 0; i < size; ++i) bits |= convert::Bits{load<std::uint8_t>(at + i)} << 8 * i;
-  return bits;
-}
-
-TBUF_ON_GPU void store_element(Address base, int width, std::int64_t index, convert::Bits bits) {
-  if (width == 4) {
-    const Address at = base + index / 2;
-    const unsigned shift = (index & 1) * 4;
-    return store<std::uint8_t>(at, (load<std::uint8_t>(at) & 0xF0 >> shift) | bits << shift);
-  }
-  const unsigned size = width / 8;
-  const Address at = base + index * size;
-  const bool aligned = (base & (size - 1)) == 0;
-  if (aligned && size == 8) return store<std::uint64_t>(at, bits);
-  if (aligned && size == 4) return store<std::uint32_t>(at, bits);
-  TBUF_NO_UNROLL
-  for (unsigned i = 0; i < size; ++i) store<std::uint8_t>(at + i, bits >> 8 * i);
-}
-
-TBUF_ON_GPU convert::Recipe recipe_at(const GeneralArguments& arguments,
-                                      const convert::Place& place) {
-  convert::Recipe recipe = arguments.recipe;
-  const auto look_up = [](const GeneralArguments::Arrays& arrays, std::int64_t index, float& first,
-                          auto& second) {
-    if (arrays.first == 0) return;
-    first = load<float>(arrays.first + 4 * index);
-    second = load<std::remove_reference_t<decltype(second)>>(arrays.second + 4 * index);
-  };
-  look_up(arguments.dequantize, place.dequantize, recipe.dequantize.scale,
-          recipe.dequantize.zero_point);
-  look_up(arguments.normalize, place.normalize, recipe.mean, recipe.factor);
-  look_up(arguments.quantize, place.quantize, recipe.quantize.scale, recipe.quantize.zero_point);
-  return recipe;
-}
-
-TBUF_ON_GPU void convert_general(const GeneralArguments& arguments, Block block) {
-  const tbuf_conversion& step = arguments.step;
-  const int from_width = convert::width_of(step.from_dtype);
-  const int to_width = convert::width_of(step.to_dtype);
-  const std::uint64_t first = std::uint64_t{block.index} * general_block_elements;
-  const std::uint64_t end = std::min(first + general_block_elements, arguments.count);
-  block.each_thread([&](unsigned thread) {
-    TBUF_NO_UNROLL
-    for (std::uint64_t ordinal = first + thread; ordinal < end; ordinal += block_threads) {
-      const convert::Place place = convert::locate(step, ordinal);
-      if (to_width == 4 && (place.to & 1) != arguments.half) continue;
-      const bool reads = step.arithmetic != TBUF_ARITHMETIC_ZERO;
-      const convert::Bits bits = reads ? load_element(arguments.from, from_width, place.from) : 0;
-      store_element(arguments.to, to_width, place.to,
-                    convert::convert_element(recipe_at(arguments, place), bits));
     }
   });
 }

@@ -15,6 +15,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -60,6 +62,20 @@ void hold(CUstream stream, bool held);
 /// "bytes copied", "pageable copies", "pool growths", "compilations of PTX", "direct peer copies"
 /// and "peer copies through the host".
 std::uint64_t count(std::string_view what);
+
+/// A launch whose turn has come.
+struct Launch {
+  using OnAccess = std::function<void(CUdeviceptr address, std::span<const std::byte> bytes)>;
+
+  std::string_view kernel;
+  std::span<const std::byte> arguments;
+  unsigned blocks;
+  /// Runs one block, and shows the memory of each access just before that happens.
+  std::function<void(unsigned block, const OnAccess& on_access)> run_block;
+};
+
+/// From now on a launch runs only the blocks that `runner` does. That must not call the driver.
+void run_launches_with(std::function<void(const Launch&)> runner);
 
 /// Stands for cuMemAddressReserve, and a cuMemMap of each piece, which is an offset and a size.
 /// cuMemFree ends it all.

@@ -37,7 +37,25 @@ struct Running {
   const Gpu* gpu;
   Range recent[4];
   unsigned oldest;
+  const Launch::OnAccess* on_access;
 } running;
+
+std::function<void(const Launch&)>& launch_runner() {
+  static auto* const runner = new std::function<void(const Launch&)>;
+  return *runner;
+}
+
+std::byte* host_view(CUdeviceptr address, std::size_t size) {
+  for (const Running::Range& range : running.recent) {
+    const std::size_t offset = address - range.base;
+    if (offset < range.size && size <= range.size - offset) return range.bytes + offset;
+  }
+  const auto& [base, memory] = *in_turn(address, size);
+  require(reaches(*running.gpu, memory), CUDA_ERROR_ILLEGAL_ADDRESS, "GPU ", running.gpu->ordinal,
+          " cannot reach ", Hex{address});
+  running.recent[running.oldest++ % std::size(running.recent)] = {base, memory.size, memory.bytes};
+  return memory.bytes + (address - base);
+}
 
 /// Looks through a fatbin for machine code that the GPU runs, and else for PTX that it can compile.
 void require_code(const Machine& machine, const std::byte* fatbin) {
@@ -73,15 +91,13 @@ bool tbuf::cuda::emulation::add_kernel(const char* name, std::size_t argument_si
 void* tbuf::cuda::emulation::reach(Address address, std::size_t size, std::size_t alignment) {
   require((address & (alignment - 1)) == 0, CUDA_ERROR_MISALIGNED_ADDRESS, Hex{address},
           " is not a multiple of ", alignment);
-  for (const Running::Range& range : running.recent) {
-    const std::size_t offset = address - range.base;
-    if (offset < range.size && size <= range.size - offset) return range.bytes + offset;
-  }
-  const auto& [base, memory] = *in_turn(address, size);
-  require(reaches(*running.gpu, memory), CUDA_ERROR_ILLEGAL_ADDRESS, "GPU ", running.gpu->ordinal,
-          " cannot reach ", Hex{address});
-  running.recent[running.oldest++ % std::size(running.recent)] = {base, memory.size, memory.bytes};
-  return memory.bytes + (address - base);
+  std::byte* const bytes = host_view(address, size);
+  if (running.on_access != nullptr) (*running.on_access)(address, {bytes, size});
+  return bytes;
+}
+
+void cuda_double::run_launches_with(std::function<void(const Launch&)> runner) {
+  launch_runner() = std::move(runner);
 }
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
@@ -134,8 +150,16 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
       require(all.modules.objects.contains(function.module), CUDA_ERROR_LAUNCH_FAILED,
               "a kernel's module was unloaded before it ran");
       running = {gpu};
-      for (unsigned block = gridDimX; block-- > 0;)
-        function.kernel->second.entry(arguments.data(), block);
+      const Kernel& code = function.kernel->second;
+      if (!launch_runner()) {
+        for (unsigned block = gridDimX; block-- > 0;) code.entry(arguments.data(), block);
+        return;
+      }
+      const auto run_block = [&](unsigned block, const Launch::OnAccess& on_access) {
+        running.on_access = &on_access;
+        code.entry(arguments.data(), block);
+      };
+      launch_runner()({function.kernel->first, std::as_bytes(std::span(arguments)).first(code.argument_size), gridDimX, run_block});
     });
   });
 }
