@@ -37,6 +37,8 @@ tbuf_library(
         "kernels/aligned.h",
         "kernels/arguments.h",
         "kernels/frame_arguments.h",
+        "kernels/frame_bands.h",
+        "kernels/frame_tile.h",
         "kernels/general.h",
         "kernels/groups.h",
         "kernels/shared_tile.h",
@@ -48,6 +50,14 @@ tbuf_library(
         ":kernel",
         "//core/convert:arithmetic",
     ],
+)
+
+tbuf_library(
+    name = "helper_threads",
+    srcs = ["helper_threads.cc"],
+    hdrs = ["helper_threads.h"],
+    linkopts = ["-pthread"],
+    visibility = ["//tests/backends/cuda:__pkg__"],
 )
 
 tbuf_library(
@@ -84,8 +94,6 @@ tbuf_plugin(
         "frame_launcher.h",
         "heaps.cc",
         "heaps.h",
-        "helper_threads.cc",
-        "helper_threads.h",
         "host_transfers.cc",
         "host_transfers.h",
         "launcher.cc",
@@ -108,6 +116,7 @@ tbuf_plugin(
     deps = [
         ":driver",
         ":frame_kernels",
+        ":helper_threads",
         ":kernel_parts",
         ":kernels",
         ":step_parts",

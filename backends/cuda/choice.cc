@@ -1,6 +1,7 @@
 #include "backends/cuda/choice.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdlib>
 #include <cstring>
@@ -124,9 +125,12 @@ TileLayout in_rows_apart(int width, unsigned patch_rows, unsigned row_bytes, std
 /// the axis of that side's rows, and `stride_of` picks the side's stride.
 bool is_wide(const TileLayout& layout, const Grid& grid, const Grid::Axis& along, Address origin,
              std::int64_t OuterAxes::Axis::* stride_of) {
-  std::uint64_t multiples = origin | layout.row_stride | std::uint64_t{along.size} * layout.patch_row_bytes |
-      grid.first.tiles.*stride_of | grid.second.tiles.*stride_of | grid.outer.outermost.*stride_of;
-  for (const OuterAxes::Axis& axis : grid.outer.inner) multiples |= axis.*stride_of;
+  std::uint64_t multiples = origin | layout.row_stride | std::uint64_t{along.size} * layout.patch_row_bytes;
+  const auto add = [&](const OuterAxes::Axis& axis) {
+    if (axis.size.value > 1) multiples |= axis.*stride_of;
+  };
+  std::ranges::for_each(std::array{grid.first.tiles, grid.second.tiles, grid.outer.outermost}, add);
+  std::ranges::for_each(grid.outer.inner, add);
   return multiples % 16 == 0;
 }
 
@@ -334,6 +338,9 @@ std::optional<FastKernel> choose_fast_kernel(const tbuf_conversion& step, Addres
   if (count > Arithmetic::inline_channels) kernel->table.resize(count);
   const std::span channels = kernel->table.empty() ? std::span(how.channels, count) : kernel->table;
   if (!fill_channels(step, *channel_axis, how, channels)) return std::nullopt;
+  how.is_plain_unsigned = how.from_sign == 0 && std::ranges::all_of(channels, [](const Channel& channel) {
+    return channel.dequantize.offset == 0 && channel.dequantize.scale == 1;
+  });
   return kernel;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "backends/cuda/launcher.h"
 #include "tbuf/abi/preprocessing.h"
 
@@ -14,8 +16,18 @@ class FrameLauncher {
   bool preprocess(const tbuf_preprocessing& work, const PlaceTable& place, CUstream stream) const;
 
  private:
+  /// A kernel, and the size of its tiles.
+  struct Choice {
+    CUfunction kernel;
+    unsigned columns, rows;
+  };
+
+  std::optional<Choice> choose(const tbuf_preprocessing& work) const;
+
   Module module_;
+  std::uint64_t resident_blocks_;  // So many fill the GPU.
   CUfunction pairs_ = module_.find("tbuf_preprocess_pairs");
+  CUfunction bands_ = module_.find("tbuf_preprocess_bands");
   CUfunction windows_ = module_.find("tbuf_preprocess_windows");
 };
 

@@ -1,5 +1,6 @@
 #include "backends/cuda/launcher.h"
 
+#include <algorithm>
 #include <cstring>
 #include <vector>
 
@@ -9,6 +10,17 @@
 extern "C" const unsigned long long kernels_fatbin[];
 
 namespace tbuf::cuda {
+namespace {
+
+GeneralArguments::Walk walk_of(const tbuf_conversion& step, const tbuf_mapping& side) {
+  GeneralArguments::Walk walk{side.offset, side.strides[step.rank - 1]};
+  for (int axis = 1; axis < step.rank; ++axis) {
+    walk.jumps[axis] = side.strides[axis - 1] - step.sizes[axis] * side.strides[axis];
+  }
+  return walk;
+}
+
+}  // namespace
 
 Launcher::Launcher(const Context& context) : module_(context, kernels_fatbin) {}
 
@@ -99,6 +111,8 @@ void Launcher::convert_general(const tbuf_conversion& step, CUdeviceptr to, CUde
   each_part(step, index_limit, [&](const tbuf_conversion& part) {
     const std::int64_t count = convert::element_count(part);
     arguments.step = part;
+    arguments.from_walk = walk_of(part, part.from);
+    arguments.to_walk = walk_of(part, part.to);
     arguments.last = count - 1;
     std::transform(part.sizes, part.sizes + part.rank, arguments.sizes, Divisor::of);
     for (arguments.half = 0; arguments.half < halves; ++arguments.half) {

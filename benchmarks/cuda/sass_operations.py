@@ -305,8 +305,10 @@ def to_integer(t: Threads, how: Modifiers, to: str, a: str) -> None:
 
 
 @operation("F2F")
-def to_half(t: Threads, how: Modifiers, to: str, a: str) -> None:
-    t.put(to, chosen({"F16": lambda real: real.astype(np.float16).view(np.uint16)}, how)(t.real(a)))
+def narrow(t: Threads, how: Modifiers, to: str, a: str) -> None:
+    if how[1] == "F64":
+        return t.put(to, t.pair(a).view(np.float64).astype(np.float32))
+    return t.put(to, t.real(a).astype(np.float16).view(np.uint16))
 
 
 @operation("HADD2")

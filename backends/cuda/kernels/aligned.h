@@ -33,15 +33,17 @@ TBUF_ON_GPU void through_shared_memory(const AlignedArguments& arguments, Block 
   // The tile is found twice, so that the loads do not wait for the destination's half of that.
   block.each_thread([&](unsigned thread) {
     const Tile tile = arguments.grid.tile<axes>(block.index);
-    from.fetch_from(TileBytes(arguments.from, tile.origin.from, tile.first_size, tile.second_size), thread);
+    from.fetch_from(TileBytes<axes>(arguments.from, tile.origin.from, tile.first_size, tile.second_size), thread);
   });
   const Tile tile = arguments.grid.tile<axes>(block.index);
+  finish_fetching();
   block.barrier();
   block.each_thread([&](unsigned thread) { convert(tile, from, to, thread); });
   block.barrier();
   block.each_thread([&](unsigned thread) {
-    to.store_to(axes == 2 ? TileBytes(arguments.to, tile.origin.to, tile.second_size, tile.first_size)
-                          : TileBytes(arguments.to, tile.origin.to, tile.first_size, 1), thread, place);
+    const int across = axes == 2 ? tile.second_size : tile.first_size;
+    const int down = axes == 2 ? tile.first_size : 1;
+    to.store_to(TileBytes<axes>(arguments.to, tile.origin.to, across, down), thread, place);
   });
 }
 
@@ -53,12 +55,13 @@ struct InOrder {
 TBUF_ON_GPU void convert_runs(const AlignedArguments& arguments, Block block) {
   const Arithmetic& how = arguments.arithmetic;
   const auto convert = [&](const Tile& tile, const auto& from, auto& to, unsigned thread) {
+    const Channel* const channel = kept(channel_at(how, tile.origin.channel));
     TBUF_NO_UNROLL
     for (unsigned first = thread; int(first) < tile.first_size; first += block_groups) {
       const auto offset = [&](int g, unsigned bytes) { return (first + g * block_threads) * bytes; };
       Elements<thread_groups> bits;
       from.read(how.from_width, bits, offset);
-      convert_values(how, bits, [&](int, int) { return tile.origin.channel; });
+      convert_values(how, bits, [&](int, int) { return channel; });
       to.write(how.to_width, bits, offset);
     }
   };
@@ -69,6 +72,8 @@ TBUF_ON_GPU void convert_runs(const AlignedArguments& arguments, Block block) {
 TBUF_ON_GPU void convert_pixels(const AlignedArguments& arguments, Block block) {
   const Arithmetic& how = arguments.arithmetic;
   const auto convert = [&](const Tile& tile, const auto& from, auto& to, unsigned thread) {
+    const Channel* channels[3];
+    each_group<3>([&](int g) { channels[g] = kept(channel_at(how, tile.origin.channel + g * arguments.channel_step)); });
     TBUF_NO_UNROLL
     for (unsigned patch = thread; int(patch) < tile.first_size; patch += block_threads) {
       const auto in_planes = [&](int g, unsigned bytes) { return patch * bytes + g * pass_bytes; };
@@ -84,7 +89,7 @@ TBUF_ON_GPU void convert_pixels(const AlignedArguments& arguments, Block block) 
         from.read(how.from_width, bits, packed);
         rearrange(bits, [](int channel, int pixel) { return 3 * pixel + channel; });
       }
-      convert_values(how, bits, [&](int g, int) { return tile.origin.channel + g * arguments.channel_step; });
+      convert_values(how, bits, [&](int g, int) { return channels[g]; });
       if (arguments.to.is_one_piece) {
         rearrange(bits, [](int g, int e) { return (4 * g + e) % 3 * 4 + (4 * g + e) / 3; });
         to.write(how.to_width, bits, packed);
@@ -119,7 +124,7 @@ TBUF_ON_GPU void convert_squares(const AlignedArguments& arguments, Block block)
       if (!arguments.channels_run_down) transpose();
       convert_values(how, bits, [&](int g, int) {
         const unsigned row = 4 * (arguments.channels_run_down ? down : across) + g;
-        return std::min(how.last_channel, tile.origin.channel + row * arguments.channel_step);
+        return channel_at(how, std::min(how.last_channel, tile.origin.channel + row * arguments.channel_step));
       });
       if (arguments.channels_run_down) transpose();
       to.write(how.to_width, bits, [&](int g, unsigned bytes) {

@@ -15,10 +15,14 @@ struct Divisor {
     return {value, static_cast<std::uint32_t>((excess << 32) / value + 1), shift};
   }
 
+  TBUF_PORTABLE std::uint32_t quotient(std::uint32_t number) const {
+    return (static_cast<std::uint32_t>(std::uint64_t{number} * multiplier >> 32) + number) >> shift;
+  }
+
   /// Leaves the quotient in `number`, and returns the remainder.
   TBUF_PORTABLE std::uint32_t split(std::uint32_t& number) const {
     const std::uint32_t whole = number;
-    number = (static_cast<std::uint32_t>(std::uint64_t{whole} * multiplier >> 32) + whole) >> shift;
+    number = quotient(whole);
     return whole - number * value;
   }
 
@@ -58,7 +62,15 @@ struct GeneralArguments {
     Address first, second;
   };
 
+  /// An element's index is `offset + number * step`, plus `jumps[axis]` for each time that this axis
+  /// has begun again before it. That takes no remainders.
+  struct Walk {
+    std::int64_t offset, step;
+    std::int64_t jumps[TBUF_CONVERSION_MAX_RANK];
+  };
+
   Address from, to;
+  Walk from_walk, to_walk;
   int from_width, to_width;
   std::uint32_t last;  ///< The number of the step's last element.
   /// Two threads must not write one byte, so a 4-bit destination takes a launch for each half.
@@ -112,6 +124,7 @@ struct Arithmetic {
   tbuf_dtype from_dtype, to_dtype;
   int from_width, to_width;
   bool moves, from_integers, normalizes, to_integers;
+  bool is_plain_unsigned;  ///< The source has no sign, scale or zero point, as pixels have none.
   bool keeps_nan;  ///< Both dtypes are floats.
   tbuf_quantization_kind rounding;
   std::uint32_t from_sign;  ///< The sign bit of a signed integer, else 0.

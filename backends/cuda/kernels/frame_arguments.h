@@ -8,8 +8,12 @@ namespace tbuf::cuda {
 
 /// A block fills one tile of an output, which has at most this many pixels each way.
 inline constexpr unsigned frame_tile_side = 32;
+/// A filter of two taps has little else to do, so its tiles may be larger, to share their set-up.
+inline constexpr unsigned pair_tile_side = 64;
 /// A block has room for this many weights along each axis, so wide filters take smaller tiles.
 inline constexpr unsigned frame_tile_weights = 2048;
+/// The most 32-bit words of one source row, in all its planes, that a tile of bands can depend on.
+inline constexpr unsigned band_words = 256;
 
 /// A `tbuf_preprocessing_item`, packed so that many travel with a launch.
 struct FrameItem {

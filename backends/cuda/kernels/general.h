@@ -12,38 +12,24 @@ namespace tbuf::cuda {
 class ScatteredElements {
  public:
   TBUF_ON_GPU ScatteredElements(const GeneralArguments& arguments, std::uint32_t first)
-      : arguments_(arguments), step_(arguments.step), first_(first) {
-    std::uint32_t rest[count];
-    each_group<count>([&](int i) {
-      rest[i] = ordinal(i);
-      from_[i] = step_.from.offset;
-      to_[i] = step_.to.offset;
-    });
-    const auto advance = [&](int i, int axis, std::uint32_t by) {
-      from_[i] += by * step_.from.strides[axis];
-      to_[i] += by * step_.to.strides[axis];
-    };
-    TBUF_NO_UNROLL
-    for (int axis = step_.rank - 1; axis > 0; --axis) {
-      each_group<count>([&](int i) { advance(i, axis, arguments.sizes[axis].split(rest[i])); });
-    }
-    each_group<count>([&](int i) { advance(i, 0, rest[i]); });
-  }
+      : arguments_(arguments), step_(arguments.step), first_(first) {}
 
   TBUF_ON_GPU void read() {
     if (step_.arithmetic == TBUF_ARITHMETIC_ZERO) return;
     const Address base = arguments_.from;
     const int width = arguments_.from_width;
+    std::int64_t from[count];
+    locate(arguments_.from_walk, from);
     const bool is_done = with_aligned_unit(base, width, [&]<class Unit>(Unit) {
-      each_group<count>([&](int i) { bits_[i] = load<Unit>(base + from_[i] * sizeof(Unit)); });
+      each_group<count>([&](int i) { bits_[i] = load<Unit>(base + from[i] * sizeof(Unit)); });
     });
-    if (!is_done) each_group<count>([&](int i) { bits_[i] = load_in_bytes(base, width, from_[i]); });
+    if (!is_done) each_group<count>([&](int i) { bits_[i] = load_in_bytes(base, width, from[i]); });
   }
 
   TBUF_ON_GPU void convert() {
     if (step_.arithmetic == TBUF_ARITHMETIC_MOVE || step_.arithmetic == TBUF_ARITHMETIC_ZERO) return;
     const auto cast = [&]<class From, class To>(From, To) {
-      each_group<count>([&](int i) { bits_[i] = convert::cast(From::value, To::value, bits_[i]); });
+      each_group<count>([&](int i) { bits_[i] = cast_element<From::value, To::value>(bits_[i]); });
     };
     if (step_.arithmetic == TBUF_ARITHMETIC_CAST && with_wide_cast(step_.from_dtype, step_.to_dtype, cast)) return;
     // This code is too long to unroll, so the elements take turns in the first register.
@@ -57,9 +43,11 @@ class ScatteredElements {
 
   TBUF_ON_GPU void write() const {
     const Address base = arguments_.to;
+    std::int64_t to[count];
+    locate(arguments_.to_walk, to);
     const auto each_real_one = [&](auto visit) {
       each_group<count>([&](int i) {
-        if (first_ + i * block_threads <= arguments_.last) visit(to_[i], bits_[i]);
+        if (first_ + i * block_threads <= arguments_.last) visit(to[i], bits_[i]);
       });
     };
     const bool is_done = with_aligned_unit(base, arguments_.to_width, [&]<class Unit>(Unit) {
@@ -107,6 +95,21 @@ class ScatteredElements {
     return std::min(first_ + i * block_threads, arguments_.last);
   }
 
+  TBUF_ON_GPU void locate(const GeneralArguments::Walk& walk, std::int64_t (&indices)[count]) const {
+    std::uint32_t turns[count];
+    each_group<count>([&](int i) {
+      turns[i] = ordinal(i);
+      indices[i] = walk.offset + turns[i] * walk.step;
+    });
+    TBUF_NO_UNROLL
+    for (int axis = step_.rank - 1; axis > 0; --axis) {
+      each_group<count>([&](int i) {
+        turns[i] = arguments_.sizes[axis].quotient(turns[i]);
+        indices[i] += turns[i] * walk.jumps[axis];
+      });
+    }
+  }
+
   TBUF_ON_GPU convert::Recipe recipe_at(std::uint32_t rest) const {
     convert::Recipe recipe = arguments_.recipe;
     if (!arguments_.has_arrays) return recipe;
@@ -129,7 +132,6 @@ class ScatteredElements {
   const GeneralArguments& arguments_;
   const tbuf_conversion& step_;
   const std::uint32_t first_;
-  std::int64_t from_[count], to_[count];
   convert::Bits bits_[count]{};
 };
 

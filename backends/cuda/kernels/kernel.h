@@ -38,6 +38,7 @@ struct alignas(sizeof(T) * count) Vector {
 #define TBUF_ON_GPU __device__ __forceinline__
 #define TBUF_BLOCK_SHARED __shared__
 #define TBUF_UNROLL _Pragma("unroll")
+#define TBUF_UNROLL_BY_4 _Pragma("unroll 4")
 #define TBUF_NO_UNROLL _Pragma("unroll 1")
 
 #define TBUF_EXPORT_KERNEL(name, function, Arguments)                                         \
@@ -82,6 +83,7 @@ bool add_kernel(const char* name, std::size_t argument_size, Entry entry) noexce
 #define TBUF_ON_GPU inline
 #define TBUF_BLOCK_SHARED
 #define TBUF_UNROLL
+#define TBUF_UNROLL_BY_4
 #define TBUF_NO_UNROLL
 
 #define TBUF_EXPORT_KERNEL(name, function, Arguments)                                    \
@@ -109,17 +111,23 @@ const T* array_at(Address address, std::size_t count) {
 
 #endif
 
-/// Starts to copy 4 or 16 bytes into shared memory. They are there after `finish_fetching`.
+/// Starts to copy 4 or 16 bytes into shared memory, if they exist. They are there after
+/// `finish_fetching`.
 template <class T>
-TBUF_ON_GPU void fetch(T* shared, Address address) {
+TBUF_ON_GPU void fetch(T* shared, Address address, bool exists) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  // The compiler would branch round the instruction, and work out its addresses each time.
+#define TBUF_FETCH(instruction) \
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p " instruction "; }" ::"r"(to), "l"(address), "r"(unsigned{exists}) : "memory")
   const auto to = static_cast<std::uint32_t>(__cvta_generic_to_shared(shared));
   if constexpr (sizeof(T) == 16) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(address) : "memory");
+    TBUF_FETCH("cp.async.cg.shared.global [%0], [%1], 16");
   } else {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(address) : "memory");
+    TBUF_FETCH("cp.async.ca.shared.global [%0], [%1], 4");
   }
+#undef TBUF_FETCH
 #else
+  if (!exists) return;
   const T value = load<T>(address);
   std::memcpy(__builtin_assume_aligned(shared, sizeof value), &value, sizeof value);
 #endif

@@ -6,66 +6,65 @@
 
 namespace tbuf::cuda {
 
-/// The bytes of one side of one tile in global memory, by their offsets in shared memory.
+/// The bytes of one side of one tile in global memory, by their offsets in shared memory. A tile
+/// with one axis has rows of a whole pass.
+template <int axes>
 class TileBytes {
  public:
   /// The tile has `across` patches along this side's rows, and `down` of them the other way.
   TBUF_ON_GPU TileBytes(const TileLayout& layout, Address origin, unsigned across, unsigned down)
       : layout_(layout),
         origin_(origin),
-        row_size_(layout.is_one_piece ? pass_bytes : across * layout.patch_row_bytes),
-        end_(down * layout.patch_rows *
-             (layout.is_one_piece ? across * layout.patch_row_bytes : 1U << layout.row_bits)) {}
+        row_bits_(axes == 1 ? pass_bits : layout.row_bits),
+        row_size_(across * layout.patch_row_bytes * (layout.is_one_piece ? down : 1)),
+        end_(layout.is_one_piece ? row_size_ : down * layout.patch_rows << row_bits_) {}
 
-  /// Calls `move(piece, offset, address)` for a thread's share. `piece` only gives the size.
+  /// Calls `move(piece, offset, address, exists)` for a thread's share. `piece` only gives the size.
   template <int passes, class Move>
   TBUF_ON_GPU void each_piece(unsigned thread, Move move) const {
     if (layout_.is_wide) {
       const unsigned first = 16 * thread;
-      const unsigned end = column(first) < row_size_ ? end_ : 0;
-      Address at = address(first);
+      const unsigned row = axes == 1 ? 0 : first >> row_bits_;
+      const unsigned column = first - (row << row_bits_);
+      const int left = column < row_size_ ? static_cast<int>(end_ - first) : 0;
+      Address at = origin_ + column + row * layout_.row_stride;
       each_group<passes>([&](int pass) {
-        const unsigned offset = first + pass * pass_bytes;
-        if (offset < end) move(Vector<std::uint32_t, 4>{}, offset, at);
+        move(Vector<std::uint32_t, 4>{}, first + pass * pass_bytes, at, pass * int{pass_bytes} < left);
         at += layout_.pass_stride;
       });
       return;
     }
     TBUF_NO_UNROLL
     for (unsigned offset = 4 * thread; offset < end_; offset += 4 * block_threads) {
-      if (column(offset) < row_size_) move(std::uint32_t{}, offset, address(offset));
+      const unsigned row = offset >> row_bits_;
+      const unsigned column = offset - (row << row_bits_);
+      move(std::uint32_t{}, offset, origin_ + column + row * layout_.row_stride, column < row_size_);
     }
   }
 
  private:
-  TBUF_ON_GPU unsigned column(unsigned offset) const {
-    return offset & ((1U << layout_.row_bits) - 1);
-  }
-  TBUF_ON_GPU Address address(unsigned offset) const {
-    return origin_ + column(offset) + (offset >> layout_.row_bits) * layout_.row_stride;
-  }
-
   const TileLayout& layout_;
   Address origin_;
-  unsigned row_size_, end_;
+  unsigned row_bits_, row_size_, end_;
 };
 
 /// What lies outside the tile is undefined, and may be read and written.
 template <int passes>
 class SharedTile {
  public:
-  TBUF_ON_GPU void fetch_from(const TileBytes& source, unsigned thread) {
-    source.each_piece<passes>(thread, [&]<class Piece>(Piece, unsigned offset, Address address) {
-      fetch(reinterpret_cast<Piece*>(bytes_ + offset), address);
+  /// It only starts the fetches.
+  template <int axes>
+  TBUF_ON_GPU void fetch_from(const TileBytes<axes>& source, unsigned thread) {
+    source.template each_piece<passes>(thread, [&]<class Piece>(Piece, unsigned offset, Address at, bool exists) {
+      fetch(reinterpret_cast<Piece*>(bytes_ + offset), at, exists);
     });
-    finish_fetching();
   }
 
   /// `place(offset)` gives where `write` put the bytes, which stay together in sixteens.
-  template <class Place>
-  TBUF_ON_GPU void store_to(const TileBytes& destination, unsigned thread, Place place) const {
-    destination.each_piece<passes>(thread, [&]<class Piece>(Piece, unsigned offset, Address address) {
-      store(address, get<Piece>(place(offset)));
+  template <int axes, class Place>
+  TBUF_ON_GPU void store_to(const TileBytes<axes>& destination, unsigned thread, Place place) const {
+    destination.template each_piece<passes>(thread, [&]<class Piece>(Piece, unsigned offset, Address at, bool exists) {
+      if (exists) store(at, get<Piece>(place(offset)));
     });
   }
 

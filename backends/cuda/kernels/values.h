@@ -79,8 +79,31 @@ TBUF_ON_GPU float divide(float value, const Channel::Quantize& by) {
   return std::fma(std::fma(-quotient, by.scale, value), by.reciprocal, quotient);
 }
 
-/// Converts a thread's elements in place. `channel_of(g, e)` must be in range for each, whether or
-/// not it exists.
+/// value * power, to the nearest with ties upward. Only the low 16 bits of the result count.
+TBUF_ON_GPU std::int32_t round_ties_up(float value, float power) {
+#ifdef __CUDA_ARCH__
+  // Rounding down never crosses a whole number, and a float that is so large counts in ones.
+  return same_bits<std::int32_t>(__fadd_rd(__fmaf_rd(value, power, 0.5F), 0x1.8p23F));
+#else
+  return (static_cast<std::int32_t>(std::floor(value * (2 * power))) + 1) >> 1;
+#endif
+}
+
+/// The numbers of the channel with this index, which must be in range.
+TBUF_ON_GPU const Channel* channel_at(const Arithmetic& how, std::uint32_t index) {
+  return (how.table != 0 ? array_at<Channel>(how.table, how.last_channel + 1) : how.channels) + index;
+}
+
+/// Has the compiler keep a pointer in registers, which it would otherwise work out for each stage.
+TBUF_ON_GPU const Channel* kept(const Channel* channel) {
+#ifdef __CUDA_ARCH__
+  asm volatile("" : "+l"(channel));
+#endif
+  return channel;
+}
+
+/// Converts a thread's elements in place. `channel_of(g, e)` must point to a channel for each,
+/// whether or not it exists.
 template <int groups, class ChannelOf>
 class Values {
  public:
@@ -106,15 +129,14 @@ class Values {
   /// The same, with its channel's numbers for a stage.
   template <class From, auto stage, class Change>
   TBUF_ON_GPU void map(Change change) {
-    const Channel* const table =
-        how_.table != 0 ? array_at<Channel>(how_.table, how_.last_channel + 1) : how_.channels;
     each_element<groups>([&](int g, int e) {
       bits_[g][e] = same_bits<std::uint32_t>(
-          change(same_bits<From>(bits_[g][e]), table[channel_of_(g, e)].*stage));
+          change(same_bits<From>(bits_[g][e]), channel_of_(g, e)->*stage));
     });
   }
 
   TBUF_ON_GPU void dequantize() {
+    if (how_.is_plain_unsigned) return map<std::int32_t>([](std::int32_t x) { return static_cast<float>(x); });
     if (how_.from_sign != 0)
       map<std::uint32_t>([&](std::uint32_t x) { return x ^ how_.from_sign; });
     map<std::uint32_t, &Channel::dequantize>([](std::uint32_t x, Channel::Dequantize stage) {
@@ -178,10 +200,7 @@ class Values {
       });
     };
     if (how_.rounding == TBUF_QUANTIZATION_FIX_POINT) {
-      all([](float x, const Channel::Quantize& stage) {
-        const auto halves = static_cast<std::int32_t>(std::floor(x * (2 * stage.reciprocal)));
-        return (halves + 1) >> 1;
-      });
+      all([](float x, const Channel::Quantize& stage) { return round_ties_up(x, stage.reciprocal); });
     } else if (how_.rounding == TBUF_QUANTIZATION_AFFINE) {
       all([](float x, const Channel::Quantize& stage) {
         return static_cast<std::int32_t>(std::rint(divide(x, stage))) + stage.zero_point;

@@ -19,6 +19,15 @@ TBUF_ON_GPU bool with_wide_cast(tbuf_dtype from, tbuf_dtype to, Visit visit) {
          attempt.template operator()<TBUF_INT32, TBUF_INT64>();
 }
 
+/// convert::cast, with the GPU's own rounding of a float64 that is no NaN.
+template <tbuf_dtype from, tbuf_dtype to>
+TBUF_ON_GPU convert::Bits cast_element(convert::Bits bits) {
+  if (from == TBUF_FLOAT64 && (bits & convert::Float64::magnitude_mask) <= convert::Float64::overflow) {
+    return convert::same_bits<std::uint32_t>(static_cast<float>(convert::same_bits<double>(bits)));
+  }
+  return convert::cast(from, to, bits);
+}
+
 template <tbuf_dtype from, tbuf_dtype to>
 TBUF_ON_GPU void cast_pairs(const WideArguments& arguments, Block block) {
   constexpr int pairs = wide_block_pairs / block_threads;
@@ -37,7 +46,7 @@ TBUF_ON_GPU void cast_pairs(const WideArguments& arguments, Block block) {
     });
     each_group<pairs>([&](int p) {
       To written;
-      each_group<2>([&](int e) { written.at[e] = convert::cast(from, to, read[p].at[e]); });
+      each_group<2>([&](int e) { written.at[e] = cast_element<from, to>(read[p].at[e]); });
       if (index(p) < arguments.pairs) store(arguments.to + index(p) * sizeof(To), written);
     });
   });

@@ -10,6 +10,8 @@ on_cuda_double(
         "driver_rules_test.cc",
         "failure_test.cc",
         "frame_traffic_test.cc",
+        "helper_threads_test.cc",
+        "launch_test.cc",
         "memory_test.cc",
         "region_test.cc",
         "stream_test.cc",
@@ -21,7 +23,9 @@ on_cuda_double(
     tags = ["threads"],
     deps = [
         "//:tbuf",
+        "//backends/cuda:helper_threads",
         "//backends/cuda:interop",
+        "//backends/cuda:step_parts",
         "//backends/posix",
         "//tests/conformance:conforms",
         "//tests/doubles/cuda:control",
@@ -72,7 +76,7 @@ on_cuda_double(
     tbuf_test,
     name = "process_test",
     srcs = ["process_test.cc"],
-    deps = ["//:tbuf"],
+    deps = ["//:tbuf", "//backends/cuda:helper_threads"],
 )
 
 # Only tools/gpu_check.sh runs the rest, as they need a GPU.

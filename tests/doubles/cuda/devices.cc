@@ -95,6 +95,7 @@ CUresult cuDeviceGetAttribute(int* pi, CUdevice_attribute attrib, CUdevice dev) 
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, machine.compute_capability % 10},
         {CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, CU_COMPUTEMODE_DEFAULT},
         {CU_DEVICE_ATTRIBUTE_MAX_PITCH, machine.max_pitch},
+        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 1},  // So that small work fills the GPU.
         {CU_DEVICE_ATTRIBUTE_INTEGRATED, machine.integrated},
         {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, machine.has_pools}};
     require(values.contains(attrib), CUDA_ERROR_INVALID_VALUE, "the double lacks attribute ",
