@@ -110,22 +110,29 @@ unsigned tile_factor(const StepShape& box) {
 unsigned group_bytes(int width) { return width * group_size / 8; }
 
 TileLayout in_one_piece(unsigned patch_bytes) {
-  return {.row_stride = pass_bytes, .pass_stride = pass_bytes, .row_bits = pass_bits,
-          .patch_row_bytes = patch_bytes, .patch_rows = 1, .is_one_piece = true};
+  return {.row_stride = pass_bytes,
+          .pass_stride = pass_bytes,
+          .row_bits = pass_bits,
+          .patch_row_bytes = patch_bytes,
+          .patch_rows = 1,
+          .is_one_piece = true};
 }
 
 /// A patch has a group in each of `patch_rows` rows, and a whole tile's rows have `row_bytes`.
 TileLayout in_rows_apart(int width, unsigned patch_rows, unsigned row_bytes, std::int64_t stride) {
-  return {.row_stride = stride, .pass_stride = stride * (pass_bytes / row_bytes),
+  return {.row_stride = stride,
+          .pass_stride = stride * (pass_bytes / row_bytes),
           .row_bits = static_cast<std::uint32_t>(std::countr_zero(row_bytes)),
-          .patch_row_bytes = group_bytes(width), .patch_rows = patch_rows};
+          .patch_row_bytes = group_bytes(width),
+          .patch_rows = patch_rows};
 }
 
 /// Whether each row of each tile begins and ends at a multiple of 16 bytes, on one side. `along` is
 /// the axis of that side's rows, and `stride_of` picks the side's stride.
 bool is_wide(const TileLayout& layout, const Grid& grid, const Grid::Axis& along, Address origin,
              std::int64_t OuterAxes::Axis::* stride_of) {
-  std::uint64_t multiples = origin | layout.row_stride | std::uint64_t{along.size} * layout.patch_row_bytes;
+  std::uint64_t multiples =
+      origin | layout.row_stride | std::uint64_t{along.size} * layout.patch_row_bytes;
   const auto add = [&](const OuterAxes::Axis& axis) {
     if (axis.size.value > 1) multiples |= axis.*stride_of;
   };
@@ -143,7 +150,8 @@ std::optional<FastKernel> on_grid(Kernel kernel, const StepShape& box, const Ste
   const Grid& grid = arguments.grid;
   const Origin& origin = grid.outer.origin;
   const Grid::Axis& to_rows = kernel == Kernel::squares ? grid.second : grid.first;
-  arguments.from.is_wide = is_wide(arguments.from, grid, grid.first, origin.from, &OuterAxes::Axis::from);
+  arguments.from.is_wide =
+      is_wide(arguments.from, grid, grid.first, origin.from, &OuterAxes::Axis::from);
   arguments.to.is_wide = is_wide(arguments.to, grid, to_rows, origin.to, &OuterAxes::Axis::to);
   return FastKernel{kernel, arguments, blocks};
 }
@@ -156,8 +164,10 @@ std::optional<FastKernel> in_runs(StepShape box) {
       !box.aligns_groups(run.size, run.size))
     return std::nullopt;
   return on_grid(Kernel::runs, box, run, one_group,
-                 {.grid = box.grid(run, std::int64_t{block_groups} * tile_factor(box), one_group, 1, group_size),
- .from = in_one_piece(group_bytes(box.from_width())), .to = in_one_piece(group_bytes(box.to_width()))});
+                 {.grid = box.grid(run, std::int64_t{block_groups} * tile_factor(box), one_group, 1,
+                                   group_size),
+                  .from = in_one_piece(group_bytes(box.from_width())),
+                  .to = in_one_piece(group_bytes(box.to_width()))});
 }
 
 std::optional<FastKernel> in_pixels(StepShape box) {
@@ -177,10 +187,12 @@ std::optional<FastKernel> in_pixels(StepShape box) {
   }
   const OuterAxes::Axis step = box.in_bytes(channels);
   const auto layout = [](bool is_packed, int width, std::int64_t plane_stride) {
-    return is_packed ? in_one_piece(3 * group_bytes(width)) : in_rows_apart(width, 3, pass_bytes, plane_stride);
+    return is_packed ? in_one_piece(3 * group_bytes(width))
+                     : in_rows_apart(width, 3, pass_bytes, plane_stride);
   };
   return on_grid(Kernel::pixels, box, pixels, one_group,
-                 {.grid = box.grid(pixels, std::int64_t{block_threads} * tile_factor(box), one_group, 1, group_size),
+                 {.grid = box.grid(pixels, std::int64_t{block_threads} * tile_factor(box),
+                                   one_group, 1, group_size),
                   .from = layout(from_packed, box.from_width(), step.from),
                   .to = layout(to_packed, box.to_width(), step.to),
                   .channel_step = step.channel,
@@ -200,7 +212,7 @@ std::optional<FastKernel> in_squares(StepShape box) {
   };
   const int across_bits =
       std::min(bits_for(first->size), std::max(all_bits / 2, all_bits - bits_for(second.size)));
-  const int down_bits = all_bits - across_bits;
+  const int down_bits = std::min(bits_for(second.size), all_bits - across_bits);
   // Short rows that touch are moved as one, which lets them have wide accesses too.
   const auto layout = [](int width, int bits, std::int64_t row_size, std::int64_t stride) {
     const unsigned row_bytes = group_bytes(width) << bits;
@@ -208,16 +220,18 @@ std::optional<FastKernel> in_squares(StepShape box) {
                ? in_one_piece(group_size * group_bytes(width))
                : in_rows_apart(width, group_size, row_bytes, stride);
   };
-  const int patch_row_bits = std::countr_zero(group_size * group_bytes(box.to_width()) << down_bits);
-  return on_grid(Kernel::squares, box, *first, second,
-                 {.grid = box.grid(*first, 1 << across_bits, second, 1 << down_bits, group_size),
-                  .from = layout(box.from_width(), across_bits, first->size, box.in_bytes(second).from),
-                  .to = layout(box.to_width(), down_bits, second.size, box.in_bytes(*first).to),
-                  .channel_step = first->channel + second.channel,
-                  .channels_run_down = second.channel != 0,
-                  .across_bits = static_cast<std::uint32_t>(across_bits),
-                  .down_bits = static_cast<std::uint32_t>(down_bits),
-                  .swizzle_shift = static_cast<std::uint32_t>(std::max(patch_row_bits, 7) - 4)});
+  const int patch_row_bits =
+      std::countr_zero(group_size * group_bytes(box.to_width()) << down_bits);
+  return on_grid(
+      Kernel::squares, box, *first, second,
+      {.grid = box.grid(*first, 1 << across_bits, second, 1 << down_bits, group_size),
+       .from = layout(box.from_width(), across_bits, first->size, box.in_bytes(second).from),
+       .to = layout(box.to_width(), down_bits, second.size, box.in_bytes(*first).to),
+       .channel_step = first->channel + second.channel,
+       .channels_run_down = second.channel != 0,
+       .across_bits = static_cast<std::uint32_t>(across_bits),
+       .down_bits = static_cast<std::uint32_t>(down_bits),
+       .swizzle_shift = static_cast<std::uint32_t>(std::max(patch_row_bits, 7) - 4)});
 }
 
 // ---- Kernels for any alignment ----
@@ -309,7 +323,8 @@ std::optional<WideArguments> as_wide_cast(const tbuf_conversion& step, Address t
   const int from_size = width_of(step.from_dtype) / 8;
   const int to_size = width_of(step.to_dtype) / 8;
   const WideArguments arguments{from + step.from.offset * from_size, to + step.to.offset * to_size,
-                                static_cast<std::uint64_t>(step.sizes[0] / 2), step.from_dtype, step.to_dtype};
+                                static_cast<std::uint64_t>(step.sizes[0] / 2), step.from_dtype,
+                                step.to_dtype};
   const bool fits =
       step.arithmetic == TBUF_ARITHMETIC_CAST &&
       (is_between(TBUF_FLOAT32, TBUF_FLOAT64) || is_between(TBUF_INT32, TBUF_INT64)) &&
@@ -338,9 +353,10 @@ std::optional<FastKernel> choose_fast_kernel(const tbuf_conversion& step, Addres
   if (count > Arithmetic::inline_channels) kernel->table.resize(count);
   const std::span channels = kernel->table.empty() ? std::span(how.channels, count) : kernel->table;
   if (!fill_channels(step, *channel_axis, how, channels)) return std::nullopt;
-  how.is_plain_unsigned = how.from_sign == 0 && std::ranges::all_of(channels, [](const Channel& channel) {
-    return channel.dequantize.offset == 0 && channel.dequantize.scale == 1;
-  });
+  how.is_plain_unsigned =
+      how.from_sign == 0 && std::ranges::all_of(channels, [](const Channel& channel) {
+        return channel.dequantize.offset == 0 && channel.dequantize.scale == 1;
+      });
   return kernel;
 }
 

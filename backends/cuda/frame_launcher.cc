@@ -56,10 +56,13 @@ bool bands_take(const tbuf_preprocessing& work, std::uint64_t columns, std::uint
       const tbuf_span& span = *item->planes[plane];
       const CUdeviceptr begin = first_byte(&span) / 4 * 4;
       const CUdeviceptr end = divide_up(first_byte(&span) + span.size, 4) * 4;
-      if (item->pitches[plane] % 4 != 0 || begin < span.memory->address || end > span.memory->address + span.memory->size) return false;
+      if (item->pitches[plane] % 4 != 0 || begin < span.memory->address ||
+          end > span.memory->address + span.memory->size)
+        return false;
     }
     const std::uint64_t pixels = divide_up(columns * item->source.width, item->target.width) + taps;
-    const int pixel_bytes = convert::is_yuv(item->format) ? 2 : convert::component_of(item->format, 0).step;
+    const int pixel_bytes =
+        convert::is_yuv(item->format) ? 2 : convert::component_of(item->format, 0).step;
     // A plane may begin and end within a word, and within a chroma sample.
     return pixels * pixel_bytes / 4 + std::uint64_t{3} * TBUF_MAX_PLANES <= band_words;
   };
@@ -104,8 +107,10 @@ FrameItem pack_item(const tbuf_preprocessing_item* item) {
 
 }  // namespace
 
-FrameLauncher::FrameLauncher(const Context& context) : module_(context, frame_kernels_fatbin),
-   resident_blocks_(std::uint64_t{resident_blocks} * context.gpu().attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)) {}
+FrameLauncher::FrameLauncher(const Context& context)
+    : module_(context, frame_kernels_fatbin),
+      resident_blocks_(std::uint64_t{resident_blocks} *
+                       context.gpu().attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)) {}
 
 std::optional<FrameLauncher::Choice> FrameLauncher::choose(const tbuf_preprocessing& work) const {
   const std::uint64_t taps_across = most_taps(work, &tbuf_rect::width);
@@ -115,12 +120,14 @@ std::optional<FrameLauncher::Choice> FrameLauncher::choose(const tbuf_preprocess
   const Choice windows{windows_, side_for(taps_across), side_for(taps_down)};
   if (convert::clips_rows(work.filter, work.antialias != 0)) return windows;
   if (taps <= 2) {
-    const std::uint64_t large_tiles = work.item_count * (work.width / pair_tile_side) * (work.height / pair_tile_side);
+    const std::uint64_t large_tiles =
+        work.item_count * (work.width / pair_tile_side) * (work.height / pair_tile_side);
     const unsigned side = large_tiles >= resident_blocks_ ? pair_tile_side : frame_tile_side;
     return Choice{pairs_, side, side};
   }
   for (const unsigned columns : {frame_tile_side, frame_tile_side / 2}) {
-    if (columns <= windows.columns && bands_take(work, columns, taps_across)) return Choice{bands_, columns, windows.rows};
+    if (columns <= windows.columns && bands_take(work, columns, taps_across))
+      return Choice{bands_, columns, windows.rows};
   }
   return windows;
 }

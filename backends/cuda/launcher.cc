@@ -79,8 +79,8 @@ void Launcher::convert_general(const tbuf_conversion& step, CUdeviceptr to, CUde
   GeneralArguments arguments{.from = from,
                              .to = to,
                              .from_width = convert::width_of(step.from_dtype),
- .to_width = convert::width_of(step.to_dtype),
- .recipe = convert::recipe_at(step, convert::origin(step))};
+                             .to_width = convert::width_of(step.to_dtype),
+                             .recipe = convert::recipe_at(step, convert::origin(step))};
   struct Stage {
     GeneralArguments::Arrays& arrays;
     std::int64_t count;

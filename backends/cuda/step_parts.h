@@ -18,7 +18,8 @@ void each_part(const tbuf_conversion& step, std::int64_t limit, const Visit& vis
   for (std::int64_t first = 0; first < size; first += each) {
     tbuf_conversion part = step;
     part.sizes[axis] = std::min(each, size - first);
-    for (tbuf_mapping* mapping : {&part.from, &part.to, &part.dequantize.index, &part.normalize.index, &part.quantize.index}) {
+    for (tbuf_mapping* mapping : {&part.from, &part.to, &part.dequantize.index,
+                                  &part.normalize.index, &part.quantize.index}) {
       mapping->offset += first * mapping->strides[axis];
     }
     each_part(part, limit, visit);

@@ -44,8 +44,9 @@ class Run:
         self.threads = threads
         self.counts: Counter[str] = Counter()
         self.access_sizes: dict[str, Counter[int]] = {"LD": Counter(), "ST": Counter()}
-        self.before_load: int | None = None
-        self.first_warp_count = 0
+        # For each warp: its instructions so far, and how many came before its first load.
+        self.issued = np.zeros(threads.count // WARP_THREADS, np.int64)
+        self.before_load = np.zeros_like(self.issued)
         self.position = np.zeros(threads.count, np.int64)
         self.depth = np.zeros(threads.count, np.int64)  # Of calls.
         self.waits = np.zeros(threads.count, bool)
@@ -60,15 +61,17 @@ class Run:
     def step(self, arrived: Values) -> None:
         threads = self.threads
         instruction = self.kernel.instructions[self.position[arrived[0]]]
-        warps = np.count_nonzero(np.diff(arrived // WARP_THREADS)) + 1
-        self.counts.update({"issue": warps, UNIT_OF.get(instruction.name, "other"): warps})
+        warps = np.flatnonzero(np.bincount(arrived // WARP_THREADS))
+        self.counts.update(
+            dict.fromkeys(("issue", UNIT_OF.get(instruction.name, "other")), len(warps))
+        )
         self.position[arrived] += 1
         threads.active = arrived
         threads.active = arrived[threads.holds(instruction.guard)]
         if len(threads.active) > 0 and not self.branch(instruction):
             self.count_accesses(instruction)
             execute(threads, instruction)
-        self.first_warp_count += bool(arrived[0] < WARP_THREADS)
+        self.issued[warps] += 1
 
     def branch(self, instruction: Instruction) -> bool:
         threads, operands, active = self.threads, instruction.operands, self.threads.active
@@ -110,8 +113,13 @@ class Run:
             self.counts["L1"] += int(in_banks.reshape(-1, BANKS).max(axis=1).sum())
         if name in ("LDG", "LDGSTS", "STG"):
             self.access_sizes[name[:2]][size] += size * len(warp)
-            if name != "STG" and self.before_load is None and warp[0] == 0:
-                self.before_load = self.first_warp_count
+            if name != "STG":
+                first_time = warp[self.before_load[warp] == 0]
+                self.before_load[first_time] = self.issued[first_time]
+
+    def usual_before_load(self) -> str:
+        loading = self.before_load[self.before_load > 0]
+        return f"{np.median(loading):.0f}" if len(loading) > 0 else "-"
 
     def usual_bits(self, direction: str) -> str:
         """The width of the accesses that move the most bytes."""
@@ -141,7 +149,7 @@ def count(launch: dict[str, Any], kernel: Kernel) -> tuple[list[str], float]:
         launch["row"],
         launch["kernel"].split("_", 2)[-1].removeprefix("tbuf_"),
         f"{run.usual_bits('LD')}, {run.usual_bits('ST')}",
-        str(run.before_load or "-"),
+        run.usual_before_load(),
         f"{run.counts['issue'] * WARP_THREADS / moved:.1f}",
         busiest,
         f"{cap:.2f}" if cap >= 1 else f"**{cap:.2f}, missed**",

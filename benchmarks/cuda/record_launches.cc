@@ -15,14 +15,15 @@
 namespace tbuf {
 namespace {
 
-constexpr unsigned sample_size = 32;
-
-/// Steps of the golden ratio spread evenly, and fall into step with no tensor's rows.
-std::set<unsigned> sample_blocks(unsigned blocks) {
+/// The blocks of a batch item differ, as some have only padding or part of a tile. So this takes
+/// all of one item's, or if they are very many then 32 that are spread through it. That is the
+/// second item, since the first is better aligned than most.
+std::set<unsigned> sample_blocks(unsigned blocks, std::int64_t batch) {
+  const std::uint64_t in_item = std::max<std::int64_t>(blocks / batch, 1);
+  const std::uint64_t first = blocks > in_item ? in_item : 0;
+  const std::uint64_t count = in_item <= 128 ? in_item : 32;
   std::set<unsigned> sample;
-  for (std::uint32_t i = 1; i <= sample_size; ++i) {
-    sample.insert(std::uint64_t{i * 0x9E3779B9U} * blocks >> 32);
-  }
+  for (std::uint64_t i = 1; i <= count; ++i) sample.insert(first + i * in_item / count - 1);
   return sample;
 }
 
@@ -32,7 +33,7 @@ nlohmann::json record(const KernelRow& row, const cuda_double::Launch& launch) {
     const std::byte* now;
   };
   std::map<CUdeviceptr, Touched> touched;
-  const std::set<unsigned> sample = sample_blocks(launch.blocks);
+  const std::set<unsigned> sample = sample_blocks(launch.blocks, row.batch);
   for (const unsigned block : sample) {
     launch.run_block(block, [&](CUdeviceptr address, std::span<const std::byte> bytes) {
       for (const std::byte& byte : bytes) touched.try_emplace(address++, byte, &byte);
@@ -43,14 +44,19 @@ nlohmann::json record(const KernelRow& row, const cuda_double::Launch& launch) {
   std::vector<std::byte> after;
   for (const auto& [address, byte] : touched) {
     if (ranges.empty() || ranges.back().second != address) ranges.emplace_back(address, address);
-++ranges.back().second;
+    ++ranges.back().second;
     before.push_back(byte.before);
     after.push_back(*byte.now);
   }
-  return {{"row", row.name},         {"moved", row.moved}, {"has_goal", row.goal != no_goal},
-          {"kernel", launch.kernel}, {"arguments", launch.arguments},
-          {"blocks", launch.blocks}, {"sample", sample},
-          {"ranges", ranges},  {"before", before},
+  return {{"row", row.name},
+          {"moved", row.moved},
+          {"has_goal", row.goal != no_goal},
+          {"kernel", launch.kernel},
+          {"arguments", launch.arguments},
+          {"blocks", launch.blocks},
+          {"sample", sample},
+          {"ranges", ranges},
+          {"before", before},
           {"after", after}};
 }
 

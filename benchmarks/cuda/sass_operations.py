@@ -15,7 +15,9 @@ from sass_threads import WORD, Threads, Values, next_register
 Modifiers = tuple[str, ...]
 OPERATIONS: dict[str, Callable[..., None]] = {}
 SPACES = {"C": "constant", "S": "shared", "L": "stack", "G": "global", "": "global"}
-COMPARISONS = {name.upper(): getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne")}
+COMPARISONS = {
+    name.upper(): getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne")
+}
 JOINS = {"AND": operator.and_, "OR": operator.or_, "XOR": operator.xor}
 
 
@@ -170,7 +172,9 @@ def magnitude(t: Threads, how: Modifiers, to: str, a: str) -> None:
 @operation("VIMNMX VIADDMNMX")
 def limit(t: Threads, how: Modifiers, to: str, *operands: str) -> None:
     *terms, bound, least = operands
-    value = sum((t.word(term) for term in terms), t.constant(0)).astype("u4" if "U32" in how else "i4")
+    value = sum((t.word(term) for term in terms), t.constant(0)).astype(
+        "u4" if "U32" in how else "i4"
+    )
     other = integer(t, how, bound)
     result = np.where(t.holds(least), np.minimum(value, other), np.maximum(value, other))
     t.put(to, np.maximum(result, 0) if "RELU" in how else result)
@@ -301,7 +305,9 @@ def to_integer(t: Threads, how: Modifiers, to: str, a: str) -> None:
     rounding = chosen({"TRUNC": np.trunc, "FLOOR": np.floor, "NTZ": np.rint}, how)
     whole = rounding(np.nan_to_num(t.real(a)).astype(np.longdouble))
     limits = np.iinfo("u8" if "U64" in how else "u4" if "U32" in how else "i4")
-    (t.put_pair if "U64" in how else t.put)(to, whole.clip(limits.min, limits.max).astype(limits.dtype))
+    (t.put_pair if "U64" in how else t.put)(
+        to, whole.clip(limits.min, limits.max).astype(limits.dtype)
+    )
 
 
 @operation("F2F")

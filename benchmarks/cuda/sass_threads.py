@@ -44,7 +44,9 @@ class Threads:
 
         bank = bytearray(ARGUMENTS_AT) + arguments
         bank[STACK_TOP_AT : STACK_TOP_AT + 4] = STACK_BYTES.to_bytes(4, "little")
-        bank[ARGUMENTS_ADDRESS_AT : ARGUMENTS_ADDRESS_AT + 8] = ARGUMENTS_ADDRESS.to_bytes(8, "little")
+        bank[ARGUMENTS_ADDRESS_AT : ARGUMENTS_ADDRESS_AT + 8] = ARGUMENTS_ADDRESS.to_bytes(
+            8, "little"
+        )
         self.banks = {0: np.frombuffer(bank, np.uint8), 2: np.frombuffer(jump_tables, np.uint8)}
         self.shared = np.zeros(len(blocks) * SHARED_BYTES, np.uint8)
         self.stacks = np.zeros(self.count * STACK_BYTES, np.uint8)

@@ -1,8 +1,8 @@
 // Kernels for the steps that models mostly need, in which every group is whole and aligned. A block
 // fetches a tile into shared memory, converts it there patch by patch, and stores it. Tiles of
-// narrow elements have more patches, so that a thread always has up to 64 bytes in flight, and finds
-// its addresses once for them all: a GPU has only some twenty instructions for each 8-bit element
-// before memory has to wait.
+// narrow elements have more patches, so that a thread always has up to 64 bytes in flight, and
+// finds its addresses once for them all: a GPU has only some twenty instructions for each 8-bit
+// element before memory has to wait.
 #pragma once
 
 #include <algorithm>
@@ -33,7 +33,9 @@ TBUF_ON_GPU void through_shared_memory(const AlignedArguments& arguments, Block 
   // The tile is found twice, so that the loads do not wait for the destination's half of that.
   block.each_thread([&](unsigned thread) {
     const Tile tile = arguments.grid.tile<axes>(block.index);
-    from.fetch_from(TileBytes<axes>(arguments.from, tile.origin.from, tile.first_size, tile.second_size), thread);
+    from.fetch_from(
+        TileBytes<axes>(arguments.from, tile.origin.from, tile.first_size, tile.second_size),
+        thread);
   });
   const Tile tile = arguments.grid.tile<axes>(block.index);
   finish_fetching();
@@ -51,14 +53,17 @@ struct InOrder {
   TBUF_ON_GPU unsigned operator()(unsigned offset) const { return offset; }
 };
 
-/// Long rows that are contiguous on both sides. A patch is one group, and a thread takes four at once.
+/// Long rows that are contiguous on both sides. A patch is one group, and a thread takes four at
+/// once.
 TBUF_ON_GPU void convert_runs(const AlignedArguments& arguments, Block block) {
   const Arithmetic& how = arguments.arithmetic;
   const auto convert = [&](const Tile& tile, const auto& from, auto& to, unsigned thread) {
     const Channel* const channel = kept(channel_at(how, tile.origin.channel));
     TBUF_NO_UNROLL
     for (unsigned first = thread; int(first) < tile.first_size; first += block_groups) {
-      const auto offset = [&](int g, unsigned bytes) { return (first + g * block_threads) * bytes; };
+      const auto offset = [&](int g, unsigned bytes) {
+        return (first + g * block_threads) * bytes;
+      };
       Elements<thread_groups> bits;
       from.read(how.from_width, bits, offset);
       convert_values(how, bits, [&](int, int) { return channel; });
@@ -73,7 +78,9 @@ TBUF_ON_GPU void convert_pixels(const AlignedArguments& arguments, Block block) 
   const Arithmetic& how = arguments.arithmetic;
   const auto convert = [&](const Tile& tile, const auto& from, auto& to, unsigned thread) {
     const Channel* channels[3];
-    each_group<3>([&](int g) { channels[g] = kept(channel_at(how, tile.origin.channel + g * arguments.channel_step)); });
+    each_group<3>([&](int g) {
+      channels[g] = kept(channel_at(how, tile.origin.channel + g * arguments.channel_step));
+    });
     TBUF_NO_UNROLL
     for (unsigned patch = thread; int(patch) < tile.first_size; patch += block_threads) {
       const auto in_planes = [&](int g, unsigned bytes) { return patch * bytes + g * pass_bytes; };
@@ -112,7 +119,8 @@ TBUF_ON_GPU void convert_squares(const AlignedArguments& arguments, Block block)
     const unsigned across_bits = arguments.across_bits;
     const unsigned down_bits = arguments.down_bits;
     TBUF_NO_UNROLL
-    for (unsigned patch = thread; int(patch) < tile.second_size << across_bits; patch += block_threads) {
+    for (unsigned patch = thread; int(patch) < tile.second_size << across_bits;
+         patch += block_threads) {
       const unsigned across = patch & ((1U << across_bits) - 1);
       const unsigned down = patch >> across_bits;
       Elements<4> bits;
@@ -124,7 +132,8 @@ TBUF_ON_GPU void convert_squares(const AlignedArguments& arguments, Block block)
       if (!arguments.channels_run_down) transpose();
       convert_values(how, bits, [&](int g, int) {
         const unsigned row = 4 * (arguments.channels_run_down ? down : across) + g;
-        return channel_at(how, std::min(how.last_channel, tile.origin.channel + row * arguments.channel_step));
+        return channel_at(
+            how, std::min(how.last_channel, tile.origin.channel + row * arguments.channel_step));
       });
       if (arguments.channels_run_down) transpose();
       to.write(how.to_width, bits, [&](int g, unsigned bytes) {

@@ -62,8 +62,8 @@ struct GeneralArguments {
     Address first, second;
   };
 
-  /// An element's index is `offset + number * step`, plus `jumps[axis]` for each time that this axis
-  /// has begun again before it. That takes no remainders.
+  /// An element's index is `offset + number * step`, plus `jumps[axis]` for each time that this
+  /// axis has begun again before it. That takes no remainders.
   struct Walk {
     std::int64_t offset, step;
     std::int64_t jumps[TBUF_CONVERSION_MAX_RANK];
@@ -125,7 +125,7 @@ struct Arithmetic {
   int from_width, to_width;
   bool moves, from_integers, normalizes, to_integers;
   bool is_plain_unsigned;  ///< The source has no sign, scale or zero point, as pixels have none.
-  bool keeps_nan;  ///< Both dtypes are floats.
+  bool keeps_nan;          ///< Both dtypes are floats.
   tbuf_quantization_kind rounding;
   std::uint32_t from_sign;  ///< The sign bit of a signed integer, else 0.
   std::uint32_t last_channel;

@@ -19,11 +19,13 @@ TBUF_ON_GPU void add_weighted_bytes(int (&sums)[4], std::uint32_t word, std::int
   asm("dp2a.hi.s32.u32 %0, %1, %2, %0;" : "+r"(sums[2]) : "r"(even), "r"(word));
   asm("dp2a.hi.s32.u32 %0, %1, %2, %0;" : "+r"(sums[3]) : "r"(odd), "r"(word));
 #else
-  for (int byte = 0; byte < 4; ++byte) sums[byte] += weight * static_cast<int>(word >> 8 * byte & 0xFF);
+  for (int byte = 0; byte < 4; ++byte)
+    sums[byte] += weight * static_cast<int>(word >> 8 * byte & 0xFF);
 #endif
 }
 
-/// It lies in shared memory. Each pitch must be whole words, and each word that holds a sample readable.
+/// It lies in shared memory. Each pitch must be whole words, and each word that holds a sample
+/// readable.
 class Band {
  public:
   static constexpr unsigned rows = block_threads / 32;
@@ -35,7 +37,9 @@ class Band {
     unsigned last = 0;
     if (!tile.find_source_columns(first, last)) return;
     const int needed = tile.components_needed();
-    const auto plane_of = [&](int index) { return convert::component_of(tile.item().format, index).plane; };
+    const auto plane_of = [&](int index) {
+      return convert::component_of(tile.item().format, index).plane;
+    };
     TBUF_NO_UNROLL
     for (int plane = 0; plane < TBUF_MAX_PLANES; ++plane) {
       Address low = ~Address{0};
@@ -47,12 +51,14 @@ class Band {
         high = std::max(high, tile.component(index).column(last) / 4);
       }
       // If the format has this plane, then the component of that number lies in it.
-      strips_[plane] = {4 * (low - word_count_), tile.component(plane).pitch, tile.component(plane).y_shift, word_count_};
+      strips_[plane] = {4 * (low - word_count_), tile.component(plane).pitch,
+                        tile.component(plane).y_shift, word_count_};
       if (low <= high) word_count_ += high - low + 1;
     }
     TBUF_NO_UNROLL
     for (int index = 0; index < needed; ++index) {
-      origins_[index] = static_cast<int>(tile.component(index).origin - strips_[plane_of(index)].origin);
+      origins_[index] =
+          static_cast<int>(tile.component(index).origin - strips_[plane_of(index)].origin);
     }
   }
 
@@ -65,7 +71,8 @@ class Band {
     if (taps.count() == 0) return;
     TBUF_NO_UNROLL
     for (unsigned word = thread % 32; word < word_count_; word += 32) {
-      const Strip strip = strips_[(word >= strips_[1].first_word) + (word >= strips_[2].first_word)];
+      const Strip strip =
+          strips_[(word >= strips_[1].first_word) + (word >= strips_[2].first_word)];
       const Address column = strip.origin + 4 * word;
       constexpr int half = 1 << (dropped - 1);
       int sums[4] = {half, half, half, half};
@@ -73,10 +80,12 @@ class Band {
       TBUF_UNROLL_BY_4
       for (int tap = 0; tap < taps.count(); ++tap) {
         const unsigned y = static_cast<unsigned>(taps.first() + tap) >> strip.y_shift;
-        add_weighted_bytes(sums, load<std::uint32_t>(column + std::uint64_t{y} * strip.pitch), static_cast<std::int16_t>(cursor.next_weight()));
+        add_weighted_bytes(sums, load<std::uint32_t>(offset_by(column, y, strip.pitch)),
+                           static_cast<std::int16_t>(cursor.next_weight()));
       }
       static_assert(dropped == 8, "The result is the two middle bytes of a sum.");
-      const Vector<std::uint32_t, 2> blended{pick_bytes(sums[0], sums[1], 0x6521), pick_bytes(sums[2], sums[3], 0x6521)};
+      const Vector<std::uint32_t, 2> blended{pick_bytes(sums[0], sums[1], 0x6521),
+                                             pick_bytes(sums[2], sums[3], 0x6521)};
       void* const to = &blended_[row][4 * word];
       std::memcpy(__builtin_assume_aligned(to, sizeof blended), &blended, sizeof blended);
     }
@@ -88,8 +97,10 @@ class Band {
     const unsigned column = thread / rows;
     if (top + row >= tile.height() || column >= tile.width()) return;
     StoredTaps taps = tile.column_taps(column);
-    if (taps.count() == 0 || tile.row_taps(top + row).count() == 0) return tile.pad(top + row, column);
+    if (taps.count() == 0 || tile.row_taps(top + row).count() == 0)
+      return tile.pad(top + row, column);
     tile.with_colour([&](int needed, auto set_pixel) {
+      const ComponentBytes bytes[] = {tile.component(0), tile.component(1)};
       convert::Pixel sums{};
       TBUF_UNROLL_BY_4
       for (int tap = 0; tap < taps.count(); ++tap) {
@@ -97,8 +108,11 @@ class Band {
         const unsigned x = taps.first() + tap;
         TBUF_UNROLL
         for (int index = 0; index < 3; ++index) {
-          const ComponentBytes& bytes = tile.component(std::min(index, 1));  // The last two step alike.
-          if (index < needed) sums.values[index] += weight * blended_[row][origins_[index] + static_cast<int>((x >> bytes.x_shift) * bytes.step)];
+          if (index >= needed) continue;
+          // The first component has a sample for each pixel, and the other two step alike.
+          const unsigned offset =
+              index == 0 ? x * bytes[0].step : (x >> bytes[1].x_shift) * bytes[1].step;
+          sums.values[index] += weight * blended_[row][origins_[index] + static_cast<int>(offset)];
         }
       }
       for (int& sum : sums.values) sum >>= convert::weight_bits;

@@ -1,7 +1,8 @@
 // The kernels of `preprocess`. A block fills one tile of one batch item, in three steps:
 //
 // 1. One thread for each of the tile's columns and rows works out its taps. Only this step divides.
-// 2. The threads resize the pixels, and a warp reads neighbouring source bytes. The kernels differ here.
+// 2. The threads resize the pixels, and a warp reads neighbouring source bytes. The kernels differ
+// here.
 // 3. The threads store the elements in the output's own order, so a warp writes neighbouring ones.
 #include "backends/cuda/kernels/frame_bands.h"
 
@@ -20,7 +21,8 @@ TBUF_ON_GPU void preprocess(const FrameArguments& arguments, Block block, Resize
   block.each_thread([&](unsigned thread) { tile.write(thread); });
 }
 
-/// Gives levels to a thread's pixels, all of one column. `resized(component, row's taps)` gives a value.
+/// Gives levels to a thread's pixels, all of one column. `resized(component, row's taps)` gives a
+/// value.
 template <class Tile, class Resized>
 TBUF_ON_GPU void resize_column(const Tile& tile, unsigned thread, Resized resized) {
   const unsigned column = tile.column_of(thread);
@@ -29,7 +31,10 @@ TBUF_ON_GPU void resize_column(const Tile& tile, unsigned thread, Resized resize
     tile.each_row(thread, [&](unsigned row) {
       const StoredTaps down = tile.row_taps(row);
       if (is_padding || down.count() == 0) return tile.pad(row, column);
-      set_pixel(row, column, needed == 1 ? convert::Pixel{{resized(0, down)}} : convert::Pixel{{resized(0, down), resized(1, down), resized(2, down)}});
+      set_pixel(row, column,
+                needed == 1
+                    ? convert::Pixel{{resized(0, down)}}
+                    : convert::Pixel{{resized(0, down), resized(1, down), resized(2, down)}});
     });
   });
 }
@@ -58,7 +63,10 @@ TBUF_ON_GPU void preprocess_pairs(const FrameArguments& arguments, Block block) 
     block.each_thread([&](unsigned thread) {
       if (tile.column_of(thread) >= tile.width()) return;
       const TapPair across(tile.column_taps(tile.column_of(thread)));
-      const ComponentBytes bytes[] = {tile.component(0), tile.component(1), tile.component(2)};
+      ComponentBytes bytes[] = {tile.component(0), tile.component(1), tile.component(2)};
+      // These hold for every format, and let the compiler share the work on rows.
+      bytes[0].y_shift = 0;
+      bytes[2].y_shift = bytes[1].y_shift;
       Address columns[3][2];
       TBUF_UNROLL
       for (int index = 0; index < 3; ++index) {
@@ -101,7 +109,8 @@ TBUF_ON_GPU void preprocess_windows(const FrameArguments& arguments, Block block
       const StoredTaps across = tile.column_taps(tile.column_of(thread));
       resize_column(tile, thread, [&](int index, const StoredTaps& down) {
         const ComponentBytes bytes = tile.component(index);
-        return convert::resize_component(across, down, clips, [&](int x, int y) { return bytes.sample(bytes.column(x), y); });
+        return convert::resize_component(
+            across, down, clips, [&](int x, int y) { return bytes.sample(bytes.column(x), y); });
       });
     });
   });

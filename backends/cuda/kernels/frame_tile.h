@@ -30,7 +30,9 @@ struct TileTaps {
   TBUF_ON_GPU void place(const FrameArguments& arguments, const FrameItem::Axis& axis,
                          unsigned tile_bits, unsigned position, int index) {
     index -= axis.target_start;
+    firsts[position] = 0;
     counts[position] = 0;
+    weights[position] = 0;
     if (index < 0 || index >= axis.target_size) return;
     convert::Taps taps(arguments.filter, arguments.antialias, axis.source_size, axis.target_size,
                        index);
@@ -51,6 +53,18 @@ struct TileTaps {
   std::int16_t weights[weight_count];  // Neighbouring positions have neighbouring weights.
 };
 
+/// base + count * size. The compiler would widen a factor outside a loop, and then multiply 64
+/// bits.
+TBUF_ON_GPU Address offset_by(Address base, std::uint32_t count, std::uint32_t size) {
+#ifdef __CUDA_ARCH__
+  Address sum;
+  asm("mad.wide.u32 %0, %1, %2, %3;" : "=l"(sum) : "r"(count), "r"(size), "l"(base));
+  return sum;
+#else
+  return base + std::uint64_t{count} * size;
+#endif
+}
+
 /// Where one of a frame's three components lies.
 struct ComponentBytes {
   TBUF_ON_GPU static ComponentBytes of(const FrameItem& item, int index) {
@@ -62,14 +76,15 @@ struct ComponentBytes {
 
   TBUF_ON_GPU Address column(unsigned x) const { return origin + (x >> x_shift) * step; }
   TBUF_ON_GPU int sample(Address column, unsigned y) const {
-    return load<std::uint8_t>(column + std::uint64_t{y >> y_shift} * pitch);
+    return load<std::uint8_t>(offset_by(column, y >> y_shift, pitch));
   }
 
   Address origin;
   unsigned pitch, step, x_shift, y_shift;
 };
 
-/// One block's tile, of at most `side` pixels each way, with `weight_count` weights along each axis.
+/// One block's tile, of at most `side` pixels each way, with `weight_count` weights along each
+/// axis.
 template <unsigned side, unsigned weight_count>
 class FrameTile {
  public:
@@ -111,9 +126,15 @@ class FrameTile {
   TBUF_ON_GPU unsigned height() const { return height_; }
   TBUF_ON_GPU const FrameItem& item() const { return item_; }
   TBUF_ON_GPU const ComponentBytes& component(int index) const { return memory_.components[index]; }
-  TBUF_ON_GPU int components_needed() const { return convert::components_needed(item_.format, arguments_.channels); }
-  TBUF_ON_GPU StoredTaps column_taps(unsigned column) const { return memory_.columns.at(arguments_.across.tile_bits, column); }
-  TBUF_ON_GPU StoredTaps row_taps(unsigned row) const { return memory_.rows.at(arguments_.down.tile_bits, row); }
+  TBUF_ON_GPU int components_needed() const {
+    return convert::components_needed(item_.format, arguments_.channels);
+  }
+  TBUF_ON_GPU StoredTaps column_taps(unsigned column) const {
+    return memory_.columns.at(arguments_.across.tile_bits, column);
+  }
+  TBUF_ON_GPU StoredTaps row_taps(unsigned row) const {
+    return memory_.rows.at(arguments_.down.tile_bits, row);
+  }
 
   /// The first and the last source pixel that the tile's columns blend, if any does.
   TBUF_ON_GPU bool find_source_columns(unsigned& first, unsigned& last) const {
@@ -139,22 +160,29 @@ class FrameTile {
   }
 
   /// Calls `visit(needed, set_pixel)`, where `set_pixel(row, column, components)` gives a pixel its
-  /// levels. YUV to colour, which most frames need, has a call of its own in which no pixel branches.
+  /// levels. YUV to colour, which most frames need, has a call of its own in which no pixel
+  /// branches.
   template <class Visit>
   TBUF_ON_GPU void with_colour(Visit visit) const {
     const auto as = [&](tbuf_pixel_format format, int channels) {
       const tbuf_color_space color = item_.color;
-      const std::uint32_t order = arguments_.order == TBUF_ORDER_BGR && channels == 3 ? 0x4012 : 0x4210;
-      visit(convert::components_needed(format, channels), [&](unsigned row, unsigned column, const convert::Pixel& components) {
-        const auto [levels] = convert::to_levels(components, format, color, channels, TBUF_ORDER_RGB);
-        memory_.levels[row][column] = pick_bytes(levels[0] + (levels[1] << 8) + (levels[2] << 16), 0, order);
-      });
+      const std::uint32_t order =
+          arguments_.order == TBUF_ORDER_BGR && channels == 3 ? 0x4012 : 0x4210;
+      visit(convert::components_needed(format, channels),
+            [&](unsigned row, unsigned column, const convert::Pixel& components) {
+              const auto [levels] =
+                  convert::to_levels(components, format, color, channels, TBUF_ORDER_RGB);
+              memory_.levels[row][column] =
+                  pick_bytes(levels[0] + (levels[1] << 8) + (levels[2] << 16), 0, order);
+            });
     };
     if (convert::is_yuv(item_.format) && arguments_.channels == 3) return as(TBUF_PIXELS_NV12, 3);
     as(item_.format, arguments_.channels);
   }
 
-  TBUF_ON_GPU void pad(unsigned row, unsigned column) const { memory_.levels[row][column] = arguments_.pad; }
+  TBUF_ON_GPU void pad(unsigned row, unsigned column) const {
+    memory_.levels[row][column] = arguments_.pad;
+  }
 
   TBUF_ON_GPU void write(unsigned thread) const {
     if (arguments_.element_size == 1) return write_as<std::uint8_t>(thread);
@@ -164,6 +192,33 @@ class FrameTile {
   }
 
  private:
+  /// Stores the results of `count` levels. Four loads go before their stores, or each would wait
+  /// for the store before it.
+  template <class Element>
+  TBUF_ON_GPU static void look_up_column(Address to, std::int64_t stride, Address results,
+                                         const std::uint8_t* levels, unsigned level_stride,
+                                         unsigned count) {
+    unsigned at = 0;
+    const auto move = [&]<unsigned at_once>() {
+      TBUF_NO_UNROLL
+      for (; count >= at_once; count -= at_once) {
+        Element elements[at_once];
+        TBUF_UNROLL
+        for (Element& element : elements) {
+          element = load<Element>(offset_by(results, levels[at], sizeof(Element)));
+          at += level_stride;
+        }
+        TBUF_UNROLL
+        for (const Element element : elements) {
+          store(to, element);
+          to += stride;
+        }
+      }
+    };
+    move.template operator()<4>();
+    move.template operator()<1>();
+  }
+
   /// The threads of a row take its elements in turn, whichever pixel and channel each belongs to.
   template <class Element>
   TBUF_ON_GPU void write_as(unsigned thread) const {
@@ -174,26 +229,27 @@ class FrameTile {
     const unsigned row_step = block_threads >> bits;
     const unsigned rows = ((height_ - 1 - first_row) << bits) / block_threads + 1;
     const std::int64_t stride = row_step * arguments_.down.stride;
-    const Address corner = item_.to + (top_ + first_row) * arguments_.down.stride + left_ * arguments_.across.stride;
+    const Address corner =
+        item_.to + (top_ + first_row) * arguments_.down.stride + left_ * arguments_.across.stride;
     TBUF_NO_UNROLL
     for (unsigned plane = 0; plane < arguments_.planes; ++plane) {
       TBUF_NO_UNROLL
-      for (unsigned element = column_of(thread); element < width_ * lanes.value; element += 1U << bits) {
+      for (unsigned element = column_of(thread); element < width_ * lanes.value;
+           element += 1U << bits) {
         std::uint32_t column = element;
         const unsigned lane = lanes.split(column);
         const unsigned channel = plane * lanes.value + lane;
-        const Address to = corner + plane * arguments_.plane_stride + column * arguments_.across.stride + lane * sizeof(Element);
+        const Address to = corner + plane * arguments_.plane_stride +
+                           column * arguments_.across.stride + lane * sizeof(Element);
         if (static_cast<int>(channel) >= arguments_.channels) {
           TBUF_NO_UNROLL
           for (unsigned i = 0; i < rows; ++i) store(to + i * stride, Element{0});
           continue;
         }
         const Address results = arguments_.results + channel * 256 * sizeof(Element);
-        const auto* const levels = reinterpret_cast<const std::uint8_t*>(memory_.levels) + 4 * (first_row * side + column) + channel;
-        TBUF_UNROLL_BY_4
-        for (unsigned i = 0; i < rows; ++i) {
-          store(to + i * stride, load<Element>(results + levels[4 * side * row_step * i] * sizeof(Element)));
-        }
+        const auto* const levels = reinterpret_cast<const std::uint8_t*>(memory_.levels) +
+                                   4 * (first_row * side + column) + channel;
+        look_up_column<Element>(to, stride, results, levels, 4 * side * row_step, rows);
       }
     }
   }

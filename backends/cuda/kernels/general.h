@@ -27,11 +27,14 @@ class ScatteredElements {
   }
 
   TBUF_ON_GPU void convert() {
-    if (step_.arithmetic == TBUF_ARITHMETIC_MOVE || step_.arithmetic == TBUF_ARITHMETIC_ZERO) return;
+    if (step_.arithmetic == TBUF_ARITHMETIC_MOVE || step_.arithmetic == TBUF_ARITHMETIC_ZERO)
+      return;
     const auto cast = [&]<class From, class To>(From, To) {
       each_group<count>([&](int i) { bits_[i] = cast_element<From::value, To::value>(bits_[i]); });
     };
-    if (step_.arithmetic == TBUF_ARITHMETIC_CAST && with_wide_cast(step_.from_dtype, step_.to_dtype, cast)) return;
+    if (step_.arithmetic == TBUF_ARITHMETIC_CAST &&
+        with_wide_cast(step_.from_dtype, step_.to_dtype, cast))
+      return;
     // This code is too long to unroll, so the elements take turns in the first register.
     TBUF_NO_UNROLL
     for (int turn = 0; turn < count; ++turn) {
@@ -51,9 +54,12 @@ class ScatteredElements {
       });
     };
     const bool is_done = with_aligned_unit(base, arguments_.to_width, [&]<class Unit>(Unit) {
-      each_real_one([&](std::int64_t index, convert::Bits bits) { store<Unit>(base + index * sizeof(Unit), bits); });
+      each_real_one([&](std::int64_t index, convert::Bits bits) {
+        store<Unit>(base + index * sizeof(Unit), bits);
+      });
     });
-    if (!is_done) each_real_one([&](std::int64_t index, convert::Bits bits) { store_in_bytes(index, bits); });
+    if (!is_done)
+      each_real_one([&](std::int64_t index, convert::Bits bits) { store_in_bytes(index, bits); });
   }
 
  private:
@@ -67,7 +73,8 @@ class ScatteredElements {
       visit(unit);
       return true;
     };
-    return attempt(std::uint64_t{}) || attempt(std::uint32_t{}) || attempt(std::uint16_t{}) || attempt(std::uint8_t{});
+    return attempt(std::uint64_t{}) || attempt(std::uint32_t{}) || attempt(std::uint16_t{}) ||
+           attempt(std::uint8_t{});
   }
 
   TBUF_ON_GPU static convert::Bits load_in_bytes(Address base, int width, std::int64_t index) {
@@ -75,7 +82,8 @@ class ScatteredElements {
     const unsigned size = width / 8;
     convert::Bits bits = 0;
     TBUF_NO_UNROLL
-    for (unsigned i = 0; i < size; ++i) bits |= convert::Bits{load<std::uint8_t>(base + index * size + i)} << 8 * i;
+    for (unsigned i = 0; i < size; ++i)
+      bits |= convert::Bits{load<std::uint8_t>(base + index * size + i)} << 8 * i;
     return bits;
   }
 
@@ -88,14 +96,16 @@ class ScatteredElements {
     }
     const unsigned size = arguments_.to_width / 8;
     TBUF_NO_UNROLL
-    for (unsigned i = 0; i < size; ++i) store<std::uint8_t>(arguments_.to + index * size + i, bits >> 8 * i);
+    for (unsigned i = 0; i < size; ++i)
+      store<std::uint8_t>(arguments_.to + index * size + i, bits >> 8 * i);
   }
 
   TBUF_ON_GPU std::uint32_t ordinal(int i) const {
     return std::min(first_ + i * block_threads, arguments_.last);
   }
 
-  TBUF_ON_GPU void locate(const GeneralArguments::Walk& walk, std::int64_t (&indices)[count]) const {
+  TBUF_ON_GPU void locate(const GeneralArguments::Walk& walk,
+                          std::int64_t (&indices)[count]) const {
     std::uint32_t turns[count];
     each_group<count>([&](int i) {
       turns[i] = ordinal(i);
@@ -118,12 +128,14 @@ class ScatteredElements {
     for (int axis = step_.rank - 1; axis >= 0; --axis) {
       place = convert::advance(step_, place, axis, arguments_.sizes[axis].split(rest));
     }
-    const auto look_up = [](const GeneralArguments::Arrays& arrays, std::int64_t index, float& first, auto& second) {
+    const auto look_up = [](const GeneralArguments::Arrays& arrays, std::int64_t index,
+                            float& first, auto& second) {
       if (arrays.first == 0) return;
       first = load<float>(arrays.first + 4 * index);
       second = load<std::remove_reference_t<decltype(second)>>(arrays.second + 4 * index);
     };
-    look_up(arguments_.dequantize, place.dequantize, recipe.dequantize.scale, recipe.dequantize.zero_point);
+    look_up(arguments_.dequantize, place.dequantize, recipe.dequantize.scale,
+            recipe.dequantize.zero_point);
     look_up(arguments_.normalize, place.normalize, recipe.mean, recipe.factor);
     look_up(arguments_.quantize, place.quantize, recipe.quantize.scale, recipe.quantize.zero_point);
     return recipe;

@@ -114,11 +114,13 @@ const T* array_at(Address address, std::size_t count) {
 /// Starts to copy 4 or 16 bytes into shared memory, if they exist. They are there after
 /// `finish_fetching`.
 template <class T>
-TBUF_ON_GPU void fetch(T* shared, Address address, bool exists) {
+TBUF_ON_GPU void fetch(void* shared, Address address, bool exists) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
   // The compiler would branch round the instruction, and work out its addresses each time.
-#define TBUF_FETCH(instruction) \
-  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p " instruction "; }" ::"r"(to), "l"(address), "r"(unsigned{exists}) : "memory")
+#define TBUF_FETCH(instruction)                                                         \
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p " instruction "; }" ::"r"(to), \
+               "l"(address), "r"(unsigned{exists})                                      \
+               : "memory")
   const auto to = static_cast<std::uint32_t>(__cvta_generic_to_shared(shared));
   if constexpr (sizeof(T) == 16) {
     TBUF_FETCH("cp.async.cg.shared.global [%0], [%1], 16");

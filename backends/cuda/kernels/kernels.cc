@@ -68,7 +68,8 @@ TBUF_ON_GPU void convert_in_rows(const RowArguments& arguments, Block block) {
     }
     Elements<thread_groups> bits;
     with_access(how.from_width, [&](auto access) { access.read(bits, from); });
-    convert_values(how, bits, [&](int g, int e) { return channel_at(how, channels[g][mixed ? e : 0]); });
+    convert_values(how, bits,
+                   [&](int g, int e) { return channel_at(how, channels[g][mixed ? e : 0]); });
     with_access(how.to_width, [&](auto access) { access.write(bits, to); });
   });
 }
@@ -148,7 +149,8 @@ TBUF_ON_GPU void convert_in_tiles(const TileArguments& arguments, Block block) {
           std::min(how.last_channel, tile.origin.channel + row * arguments.channel_per_row +
                                          column * arguments.channel_per_column);
     });
-    convert_values(how, bits, [&](int g, int e) { return channel_at(how, channels[g][mixed ? e : 0]); });
+    convert_values(how, bits,
+                   [&](int g, int e) { return channel_at(how, channels[g][mixed ? e : 0]); });
     with_access(how.to_width, [&](auto access) { access.write(bits, to); });
   });
 }

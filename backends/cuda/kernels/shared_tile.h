@@ -19,7 +19,8 @@ class TileBytes {
         row_size_(across * layout.patch_row_bytes * (layout.is_one_piece ? down : 1)),
         end_(layout.is_one_piece ? row_size_ : down * layout.patch_rows << row_bits_) {}
 
-  /// Calls `move(piece, offset, address, exists)` for a thread's share. `piece` only gives the size.
+  /// Calls `move(piece, offset, address, exists)` for a thread's share. `piece` only gives the
+  /// size.
   template <int passes, class Move>
   TBUF_ON_GPU void each_piece(unsigned thread, Move move) const {
     if (layout_.is_wide) {
@@ -29,7 +30,8 @@ class TileBytes {
       const int left = column < row_size_ ? static_cast<int>(end_ - first) : 0;
       Address at = origin_ + column + row * layout_.row_stride;
       each_group<passes>([&](int pass) {
-        move(Vector<std::uint32_t, 4>{}, first + pass * pass_bytes, at, pass * int{pass_bytes} < left);
+        move(Vector<std::uint32_t, 4>{}, first + pass * pass_bytes, at,
+             pass * int{pass_bytes} < left);
         at += layout_.pass_stride;
       });
       return;
@@ -38,7 +40,8 @@ class TileBytes {
     for (unsigned offset = 4 * thread; offset < end_; offset += 4 * block_threads) {
       const unsigned row = offset >> row_bits_;
       const unsigned column = offset - (row << row_bits_);
-      move(std::uint32_t{}, offset, origin_ + column + row * layout_.row_stride, column < row_size_);
+      move(std::uint32_t{}, offset, origin_ + column + row * layout_.row_stride,
+           column < row_size_);
     }
   }
 
@@ -55,17 +58,20 @@ class SharedTile {
   /// It only starts the fetches.
   template <int axes>
   TBUF_ON_GPU void fetch_from(const TileBytes<axes>& source, unsigned thread) {
-    source.template each_piece<passes>(thread, [&]<class Piece>(Piece, unsigned offset, Address at, bool exists) {
-      fetch(reinterpret_cast<Piece*>(bytes_ + offset), at, exists);
-    });
+    source.template each_piece<passes>(
+        thread, [&]<class Piece>(Piece, unsigned offset, Address at, bool exists) {
+          fetch<Piece>(bytes_ + offset, at, exists);
+        });
   }
 
   /// `place(offset)` gives where `write` put the bytes, which stay together in sixteens.
   template <int axes, class Place>
-  TBUF_ON_GPU void store_to(const TileBytes<axes>& destination, unsigned thread, Place place) const {
-    destination.template each_piece<passes>(thread, [&]<class Piece>(Piece, unsigned offset, Address at, bool exists) {
-      if (exists) store(at, get<Piece>(place(offset)));
-    });
+  TBUF_ON_GPU void store_to(const TileBytes<axes>& destination, unsigned thread,
+                            Place place) const {
+    destination.template each_piece<passes>(
+        thread, [&]<class Piece>(Piece, unsigned offset, Address at, bool exists) {
+          if (exists) store(at, get<Piece>(place(offset)));
+        });
   }
 
   /// `offset_of(g, bytes)` gives the place of group `g`, if a group has so many bytes.

@@ -91,7 +91,8 @@ TBUF_ON_GPU std::int32_t round_ties_up(float value, float power) {
 
 /// The numbers of the channel with this index, which must be in range.
 TBUF_ON_GPU const Channel* channel_at(const Arithmetic& how, std::uint32_t index) {
-  return (how.table != 0 ? array_at<Channel>(how.table, how.last_channel + 1) : how.channels) + index;
+  return (how.table != 0 ? array_at<Channel>(how.table, how.last_channel + 1) : how.channels) +
+         index;
 }
 
 /// Has the compiler keep a pointer in registers, which it would otherwise work out for each stage.
@@ -130,13 +131,14 @@ class Values {
   template <class From, auto stage, class Change>
   TBUF_ON_GPU void map(Change change) {
     each_element<groups>([&](int g, int e) {
-      bits_[g][e] = same_bits<std::uint32_t>(
-          change(same_bits<From>(bits_[g][e]), channel_of_(g, e)->*stage));
+      bits_[g][e] =
+          same_bits<std::uint32_t>(change(same_bits<From>(bits_[g][e]), channel_of_(g, e)->*stage));
     });
   }
 
   TBUF_ON_GPU void dequantize() {
-    if (how_.is_plain_unsigned) return map<std::int32_t>([](std::int32_t x) { return static_cast<float>(x); });
+    if (how_.is_plain_unsigned)
+      return map<std::int32_t>([](std::int32_t x) { return static_cast<float>(x); });
     if (how_.from_sign != 0)
       map<std::uint32_t>([&](std::uint32_t x) { return x ^ how_.from_sign; });
     map<std::uint32_t, &Channel::dequantize>([](std::uint32_t x, Channel::Dequantize stage) {
@@ -200,7 +202,9 @@ class Values {
       });
     };
     if (how_.rounding == TBUF_QUANTIZATION_FIX_POINT) {
-      all([](float x, const Channel::Quantize& stage) { return round_ties_up(x, stage.reciprocal); });
+      all([](float x, const Channel::Quantize& stage) {
+        return round_ties_up(x, stage.reciprocal);
+      });
     } else if (how_.rounding == TBUF_QUANTIZATION_AFFINE) {
       all([](float x, const Channel::Quantize& stage) {
         return static_cast<std::int32_t>(std::rint(divide(x, stage))) + stage.zero_point;

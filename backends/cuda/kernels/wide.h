@@ -5,7 +5,8 @@
 
 namespace tbuf::cuda {
 
-/// Calls `visit(from, to)` with both as constants, if they are the 64-bit dtype and the 32-bit one of a kind.
+/// Calls `visit(from, to)` with both as constants, if they are the 64-bit dtype and the 32-bit one
+/// of a kind.
 template <class Visit>
 TBUF_ON_GPU bool with_wide_cast(tbuf_dtype from, tbuf_dtype to, Visit visit) {
   const auto attempt = [&]<tbuf_dtype one, tbuf_dtype other>() {
@@ -22,7 +23,8 @@ TBUF_ON_GPU bool with_wide_cast(tbuf_dtype from, tbuf_dtype to, Visit visit) {
 /// convert::cast, with the GPU's own rounding of a float64 that is no NaN.
 template <tbuf_dtype from, tbuf_dtype to>
 TBUF_ON_GPU convert::Bits cast_element(convert::Bits bits) {
-  if (from == TBUF_FLOAT64 && (bits & convert::Float64::magnitude_mask) <= convert::Float64::overflow) {
+  if (from == TBUF_FLOAT64 &&
+      (bits & convert::Float64::magnitude_mask) <= convert::Float64::overflow) {
     return convert::same_bits<std::uint32_t>(static_cast<float>(convert::same_bits<double>(bits)));
   }
   return convert::cast(from, to, bits);

@@ -76,7 +76,10 @@ on_cuda_double(
     tbuf_test,
     name = "process_test",
     srcs = ["process_test.cc"],
-    deps = ["//:tbuf", "//backends/cuda:helper_threads"],
+    deps = [
+        "//:tbuf",
+        "//backends/cuda:helper_threads",
+    ],
 )
 
 # Only tools/gpu_check.sh runs the rest, as they need a GPU.

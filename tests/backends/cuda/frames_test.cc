@@ -99,12 +99,16 @@ TEST_F(Tiles, WideFiltersTakeSmallerTiles) {
 TEST_F(Tiles, BandsOfEveryFormat) {
   for (int format = 0; format <= static_cast<int>(PixelFormat::bgra); ++format) {
     for (const int width : {24, 248, 328, 496, 920, 1000}) {
-      const PreprocessOptions options = width % 16 == 0 || width == 24 ? PreprocessOptions{.filter = Filter::bicubic} : PreprocessOptions{.antialias = true};
-      EXPECT_TRUE(expect_same(static_cast<PixelFormat>(format), width, 12, planes(35, 9, DType::uint8, 2), options, 2));
+      const PreprocessOptions options = width % 16 == 0 || width == 24
+                                            ? PreprocessOptions{.filter = Filter::bicubic}
+                                            : PreprocessOptions{.antialias = true};
+      EXPECT_TRUE(expect_same(static_cast<PixelFormat>(format), width, 12,
+                              planes(35, 9, DType::uint8, 2), options, 2));
     }
     const TensorDesc luma = TensorDesc("input", {1, 1, 70, 70}, DType::uint8).with_layout("NCHW");
     for (const auto& [width, height] : {std::pair(16, 200), std::pair(200, 16)}) {
-      EXPECT_TRUE(expect_same(static_cast<PixelFormat>(format), width, height, luma, {.fit = Fit::letterbox, .antialias = true}));
+      EXPECT_TRUE(expect_same(static_cast<PixelFormat>(format), width, height, luma,
+                              {.fit = Fit::letterbox, .antialias = true}));
     }
   }
 }
@@ -112,7 +116,8 @@ TEST_F(Tiles, BandsOfEveryFormat) {
 // The double's GPU is full with a few tiles, and a real one with the larger batch.
 TEST_F(Tiles, WorkThatFillsTheGpuTakesLargerTiles) {
   const int count = gpu_.description().find("double") != std::string::npos ? 2 : 200;
-  EXPECT_TRUE(expect_same(PixelFormat::nv12, 400, 210, planes(129, 191, DType::int8, count), {.fit = Fit::letterbox, .pad = 7}, count));
+  EXPECT_TRUE(expect_same(PixelFormat::nv12, 400, 210, planes(129, 191, DType::int8, count),
+                          {.fit = Fit::letterbox, .pad = 7}, count));
 }
 
 TEST_F(Tiles, TheLongestSides) {

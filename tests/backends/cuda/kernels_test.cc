@@ -161,14 +161,19 @@ TEST_F(Kernels, AlignedShapesRoundTheEdgesOfTiles) {
 
 // The narrower the elements, the larger a tile. A skew of 4 leaves bytes aligned only to words.
 TEST_F(Kernels, SeveralTilesOfNarrowElements) {
-  const std::pair<DType, DType> pairs[] = {{DType::uint8, DType::int8}, {DType::int8, DType::float16}, {DType::int4, DType::uint4}};
-  const std::pair<std::int64_t, std::int64_t> shapes[] = {{1, 16400}, {3, 4112}, {4, 4112}, {8, 2056}, {144, 144}, {2064, 8}};
+  const std::pair<DType, DType> pairs[] = {
+      {DType::uint8, DType::int8}, {DType::int8, DType::float16}, {DType::int4, DType::uint4}};
+  const std::pair<std::int64_t, std::int64_t> shapes[] = {{1, 16400}, {3, 4112},  {4, 4112},
+                                                          {8, 2056},  {144, 144}, {2064, 8}};
   for (const auto& [from_dtype, to_dtype] : pairs) {
     for (const auto& [channels, pixels] : shapes) {
-      const TensorDesc planes = TensorDesc("t", {2, channels, 1, pixels}, from_dtype).with_layout("NCHW");
-      const TensorDesc packed = TensorDesc("t", {2, 1, pixels, channels}, from_dtype).with_layout("NHWC");
+      const TensorDesc planes =
+          TensorDesc("t", {2, channels, 1, pixels}, from_dtype).with_layout("NCHW");
+      const TensorDesc packed =
+          TensorDesc("t", {2, 1, pixels, channels}, from_dtype).with_layout("NHWC");
       for (const auto& [from, to] : {std::pair(planes, packed), std::pair(packed, planes)}) {
-        expect_same(from, maybe_quantized(to.with_dtype(to_dtype)), random_options(channels), random_source(from), pick(3) == 0 ? 4 : 0);
+        expect_same(from, maybe_quantized(to.with_dtype(to_dtype)), random_options(channels),
+                    random_source(from), pick(3) == 0 ? 4 : 0);
       }
     }
   }
@@ -176,7 +181,8 @@ TEST_F(Kernels, SeveralTilesOfNarrowElements) {
 
 TEST_F(Kernels, FixedPointNextToTiesAndLimits) {
   std::vector<float> values;
-  for (const float quarters : {0.0F, 0.5F, 1.5F, 2.5F, 127.5F, 128.5F, 255.5F, 32767.5F, 65535.5F}) {
+  for (const float quarters :
+       {0.0F, 0.5F, 1.5F, 2.5F, 127.5F, 128.5F, 255.5F, 32767.5F, 65535.5F}) {
     const float tie = quarters / 4;
     for (const float near : {std::nextafter(tie, -1.0F), tie, std::nextafter(tie, 1e9F)}) {
       values.insert(values.end(), {near, -near});
@@ -186,13 +192,15 @@ TEST_F(Kernels, FixedPointNextToTiesAndLimits) {
   const auto* bytes = reinterpret_cast<const std::uint8_t*>(values.data());
   const TensorDesc from("from", {1, std::ssize(values)}, DType::float32);
   for (const DType to : {DType::int4, DType::int8, DType::uint8, DType::int16, DType::uint16}) {
-    expect_same(from, from.with_dtype(to).with_quantization(Quantization::fix_point(2)), {}, {bytes, bytes + 4 * values.size()});
+    expect_same(from, from.with_dtype(to).with_quantization(Quantization::fix_point(2)), {},
+                {bytes, bytes + 4 * values.size()});
   }
 }
 
 TEST_F(Kernels, Float64NextToTiesOfFloat32) {
   std::vector<double> values;
-  for (const double tie : {0x1p-150, 0x3p-150, 0x1.fffffep-127, 0x1.000001p0, 0x1.000003p0, 0x1.ffffffp127}) {
+  for (const double tie :
+       {0x1p-150, 0x3p-150, 0x1.fffffep-127, 0x1.000001p0, 0x1.000003p0, 0x1.ffffffp127}) {
     for (const double near : {std::nextafter(tie, 0.0), tie, std::nextafter(tie, 1e300)}) {
       values.insert(values.end(), {near, -near});
     }
@@ -201,7 +209,8 @@ TEST_F(Kernels, Float64NextToTiesOfFloat32) {
   const auto* bytes = reinterpret_cast<const std::uint8_t*>(values.data());
   const TensorDesc from("from", {1, std::ssize(values)}, DType::float64);
   for (const int skew : {0, 1}) {
-    expect_same(from, from.with_dtype(DType::float32), {}, {bytes, bytes + 8 * values.size()}, skew);
+    expect_same(from, from.with_dtype(DType::float32), {}, {bytes, bytes + 8 * values.size()},
+                skew);
   }
 }
 

@@ -11,10 +11,14 @@ namespace {
 class Launches : public OnDouble {
  protected:
   /// The sizes of the accesses that move a tensor's bytes to another layout.
-  static std::set<std::size_t> access_sizes(DType dtype, std::int64_t channels, std::int64_t pixels, bool to_planes) {
+  static std::set<std::size_t> access_sizes(DType dtype, std::int64_t channels, std::int64_t pixels,
+                                            bool to_planes) {
     const Device device = Device::open("cuda:0");
-    auto from = TensorBuffer::create(TensorDesc("t", {2, channels, pixels}, dtype).with_layout("NCW"), device, MemoryKind::device);
-    auto to = TensorBuffer::create(TensorDesc("t", {2, pixels, channels}, dtype).with_layout("NWC"), device, MemoryKind::device);
+    auto from =
+        TensorBuffer::create(TensorDesc("t", {2, channels, pixels}, dtype).with_layout("NCW"),
+                             device, MemoryKind::device);
+    auto to = TensorBuffer::create(TensorDesc("t", {2, pixels, channels}, dtype).with_layout("NWC"),
+                                   device, MemoryKind::device);
     if (to_planes) std::swap(from, to);
     std::set<std::size_t> sizes;
     cuda_double::run_launches_with([&](const cuda_double::Launch& launch) {
@@ -43,8 +47,27 @@ TEST_F(Launches, OnlyTheSideThatIsLessAlignedMovesFourAtATime) {
   EXPECT_THAT(access_sizes(DType::int8, 64, 196, true), testing::ElementsAre(4, 16));
 }
 
+TEST_F(Launches, AFilterAndAPitchChooseTheKernelOfAFrame) {
+  const Device device = Device::open("cuda:0");
+  const auto picture = TensorBuffer::create(bytes(8000), device, MemoryKind::device);
+  const auto output = TensorBuffer::create(
+      TensorDesc("t", {1, 3, 2, 32}, DType::uint8).with_layout("NCHW"), device, MemoryKind::device);
+  const auto runs = [&](const char* kernel, int width, const PreprocessOptions& options) {
+    const Counted launches(kernel);
+    preprocess({Frame::view(*picture, PixelFormat::nv12, width, 4)}, *output, options);
+    return *launches == 1;
+  };
+  EXPECT_TRUE(runs("tbuf_preprocess_pairs", 400, {}));
+  EXPECT_TRUE(runs("tbuf_preprocess_bands", 400, {.filter = Filter::bicubic}));
+  EXPECT_TRUE(runs("tbuf_preprocess_bands", 27 * 32, {.antialias = true}));
+  EXPECT_TRUE(runs("tbuf_preprocess_windows", 28 * 32, {.antialias = true}));
+  EXPECT_TRUE(runs("tbuf_preprocess_windows", 402, {.antialias = true}));
+  EXPECT_TRUE(runs("tbuf_preprocess_windows", 400, {.filter = Filter::bicubic, .antialias = true}));
+}
+
 TEST(StepParts, HoldEachElementOnce) {
-  tbuf_conversion step{.rank = 3, .sizes = {3, 5, 7}, .from = {40, {100, -7, 1}}, .to = {2, {35, 7, 1}}};
+  tbuf_conversion step{
+      .rank = 3, .sizes = {3, 5, 7}, .from = {40, {100, -7, 1}}, .to = {2, {35, 7, 1}}};
   step.dequantize.index = {1, {1, 0, 0}};
   step.normalize.index = {2, {0, 1, 0}};
   step.quantize.index = {3, {0, 0, 1}};
@@ -61,7 +84,8 @@ TEST(StepParts, HoldEachElementOnce) {
   };
   const auto whole = places(105);
   ASSERT_EQ(whole.size(), 105U);
-  for (const std::int64_t limit : {1, 6, 7, 20, 35, 71, 104}) EXPECT_EQ(places(limit), whole) << limit;
+  for (const std::int64_t limit : {1, 6, 7, 20, 35, 71, 104})
+    EXPECT_EQ(places(limit), whole) << limit;
 }
 
 }  // namespace

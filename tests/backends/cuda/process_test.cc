@@ -57,7 +57,8 @@ std::set<std::filesystem::path> transfer_helpers() {
 /// Large enough for two threads, on a device that it opens and closes.
 void pageable_round_trip() {
   const std::vector<std::uint8_t> sent(8 << 20, 42);
-  const auto buffer = TensorBuffer::create({"large", {1, std::ssize(sent)}, DType::uint8}, Device::open("cuda:0"), MemoryKind::device);
+  const auto buffer = TensorBuffer::create({"large", {1, std::ssize(sent)}, DType::uint8},
+                                           Device::open("cuda:0"), MemoryKind::device);
   buffer->copy_from_host(0, sent.data(), sent.size(), 0);
   std::vector<std::uint8_t> back(sent.size());
   buffer->copy_to_host(0, back.data(), back.size(), 0);

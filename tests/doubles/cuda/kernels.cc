@@ -159,7 +159,9 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
         running.on_access = &on_access;
         code.entry(arguments.data(), block);
       };
-      launch_runner()({function.kernel->first, std::as_bytes(std::span(arguments)).first(code.argument_size), gridDimX, run_block});
+      launch_runner()({function.kernel->first,
+                       std::as_bytes(std::span(arguments)).first(code.argument_size), gridDimX,
+                       run_block});
     });
   });
 }
