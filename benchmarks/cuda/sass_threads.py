@@ -74,7 +74,7 @@ class Threads:
     def pair(self, operand: str) -> Values:
         if operand[0] == "-":
             return -self.pair(operand[1:])
-        return self.word(operand) | self.word(next_register(operand, 1)) << 32
+        return np.asarray(self.word(operand) | self.word(next_register(operand, 1)) << 32)
 
     def real(self, operand: str) -> Values:
         if operand[0] == "-":
