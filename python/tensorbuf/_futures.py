@@ -1,6 +1,7 @@
 """`Runner.run_async`. Each runner that uses it has one thread, so its jobs keep their order."""
 
 import contextvars
+import functools
 import os
 import threading
 from collections.abc import Generator, Mapping
@@ -61,9 +62,9 @@ def thread_of(runner: Runner) -> futures.Executor:
 
 def run_async(runner: Runner, inputs: Any, outputs: Any) -> Future:
     future = Future()
-    job = (future, runner, snapshot(inputs), snapshot(outputs))
+    job = functools.partial(run, future, runner, snapshot(inputs), snapshot(outputs))
     try:
-        thread_of(runner).submit(contextvars.copy_context().run, run, *job)
+        thread_of(runner).submit(contextvars.copy_context().run, job)
     except RuntimeError:  # Python's executors take no more work once the main thread has ended.
-        run(*job)
+        job()
     return future

@@ -22,6 +22,7 @@ class LoopExecutor {
 
   std::vector<TensorDesc> descs_for(const char* role) const {
     std::vector<TensorDesc> descs;
+    descs.reserve(loop_.sizes.size());
     for (const std::int64_t size : loop_.sizes) {
       descs.push_back({plugin::concat(role, descs.size()), {1, 1, size}, DType::uint8});
     }
