@@ -37,14 +37,34 @@ tbuf_library(
         "kernels/aligned.h",
         "kernels/arguments.h",
         "kernels/frame_arguments.h",
+        "kernels/frame_bands.h",
+        "kernels/frame_tile.h",
+        "kernels/general.h",
         "kernels/groups.h",
+        "kernels/shared_tile.h",
         "kernels/values.h",
+        "kernels/wide.h",
     ],
     visibility = ["//visibility:private"],
     deps = [
         ":kernel",
         "//core/convert:arithmetic",
     ],
+)
+
+tbuf_library(
+    name = "helper_threads",
+    srcs = ["helper_threads.cc"],
+    hdrs = ["helper_threads.h"],
+    linkopts = ["-pthread"],
+    visibility = ["//tests/backends/cuda:__pkg__"],
+)
+
+tbuf_library(
+    name = "step_parts",
+    hdrs = ["step_parts.h"],
+    visibility = ["//tests/backends/cuda:__pkg__"],
+    deps = ["//core/convert:arithmetic"],
 )
 
 cuda_kernels(
@@ -96,8 +116,10 @@ tbuf_plugin(
     deps = [
         ":driver",
         ":frame_kernels",
+        ":helper_threads",
         ":kernel_parts",
         ":kernels",
+        ":step_parts",
         "//backends/cpu:shared_file",
         "//backends/posix",
     ],
