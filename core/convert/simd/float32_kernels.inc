@@ -31,7 +31,7 @@ template <class Codec>
 void decode(const std::byte* from, std::byte* to, std::size_t count, const Operands& operands,
             const Traffic& wanted) {
   const auto loop = [&](auto apply) HWY_ATTR {
-    with_traffic(copy_of(wanted, starts_line(to)), [&](auto traffic) HWY_ATTR {
+    with_traffic(copy_of(wanted, starts_line(to)), [&]([[maybe_unused]] auto traffic) HWY_ATTR {
     constexpr std::size_t size = sizeof(typename Codec::Stored);
     for (std::size_t first = 0; first < count; first += 4 * float_lanes) {
       prefetch(from + first * size, traffic.read_ahead, 4 * float_lanes * size);
@@ -96,7 +96,7 @@ void quantize_bytes(const std::byte* from, std::byte* to, std::size_t count, con
   const Floats scale = hn::Set(floats, *operands.scales);
   const Floats factor = hn::Set(floats, 0x1p16F / *operands.scales);
   const Floats addend = hn::Set(floats, (*operands.offsets + 0.5F) * 0x1p16F + margin);
-  with_traffic(copy_of(wanted, starts_line(to)), [&](auto traffic) HWY_ATTR {
+  with_traffic(copy_of(wanted, starts_line(to)), [&]([[maybe_unused]] auto traffic) HWY_ATTR {
     for (std::size_t first = 0; first < count; first += vector_bytes) {
       const std::byte* const source = from + first * sizeof(float);
       prefetch(source, traffic.read_ahead, 4 * vector_bytes);
@@ -163,7 +163,7 @@ void encode(const std::byte* from, std::byte* to, std::size_t count, const Opera
     };
     // A step reads a cache line or more.
     constexpr std::size_t step = std::max(parts, line_vectors) * float_lanes;
-    with_traffic(copy_of(wanted, starts_line(to)), [&](auto traffic) HWY_ATTR {
+    with_traffic(copy_of(wanted, starts_line(to)), [&]([[maybe_unused]] auto traffic) HWY_ATTR {
     for (std::size_t first = 0; first < count; first += step) {
       prefetch(from + first * sizeof(float), traffic.read_ahead, step * sizeof(float));
       prefetch(to + first * sizeof(Stored), traffic.write_ahead, step * sizeof(Stored));
