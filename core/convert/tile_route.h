@@ -39,7 +39,7 @@ class TileRoute {
   TileRoute(const Strategy& strategy, Workspace* workspace, bool streams)
       : strategy_(strategy),
         workspace_(workspace),
-        streams_(streams),
+        streams_(streams && strategy.kernels.stream_rows != nullptr),
         table_(strategy.step, workspace) {}
 
   /// Prepares for tiles with these sizes.

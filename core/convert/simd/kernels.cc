@@ -49,7 +49,7 @@ constexpr Kernels kernels{
     .unpack = find_unpack,
     .pack = find_pack,
     .copy_rows = copy_rows,
-    .stream_rows = stream_rows,
+    .stream_rows = HWY_ARCH_X86 ? stream_rows : nullptr,
     .repeat = find_repeat,
     .transpose = find_transpose,
     .interleave = find_interleave,

@@ -92,7 +92,7 @@ struct Kernels {
   /// Rows of `columns` bytes.
   GridKernel copy_rows;
   /// The same past the cache. It prefetches as many upcoming bytes meanwhile, so that memory reads
-  /// and writes at once. The caller must `fence`.
+  /// and writes at once. The caller must `fence`. It is null where no store passes the cache.
   void (*stream_rows)(const std::byte* from, std::byte* to, const Grid& grid,
                       const Upcoming& upcoming);
   /// Rows of `columns` bytes, a cache line or more, each filled with its source row's one element.

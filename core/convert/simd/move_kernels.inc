@@ -134,20 +134,24 @@ HWY_INLINE void transpose_within_blocks(D d, hn::Vec<D>* v) {
   }
 }
 
-/// Turns 16 bytes of as many rows as a vector has lanes into whole vectors.
-template <class D>
+/// Turns `squares` times 16 bytes of as many rows as a vector has lanes into whole vectors.
+template <int squares, class D>
 HWY_INLINE void transpose_strip(D d, const std::byte* from, std::byte* to, Grid grid) {
   constexpr int side = narrowest_vector / sizeof(hn::TFromD<D>);
-  hn::Vec<D> v[side];
+  hn::Vec<D> v[squares][side];
   // Without the empty statements, the compiler keeps every row's offset, and runs out of registers.
   UNROLLED for (int i = 0; i < side; ++i, from += grid.from_pitch) {
     asm("" : "+r"(from));
-    v[i] = load_blocks(d, from, side * grid.from_pitch);
+    UNROLLED for (int k = 0; k < squares; ++k) {
+      v[k][i] = load_blocks(d, from + k * narrowest_vector, side * grid.from_pitch);
+    }
   }
-  transpose_within_blocks<side>(d, v);
-  UNROLLED for (int i = 0; i < side; ++i, to += grid.to_pitch) {
-    asm("" : "+r"(to));
-    store(v[i], to, false);
+  UNROLLED for (auto& square : v) {
+    transpose_within_blocks<side>(d, square);
+    UNROLLED for (int i = 0; i < side; ++i, to += grid.to_pitch) {
+      asm("" : "+r"(to));
+      store(square[i], to, false);
+    }
   }
 }
 
@@ -156,38 +160,43 @@ HWY_INLINE void prefetch_rows(const std::byte* first, std::int64_t pitch, int co
 }
 
 /// It never streams, since it has many lines open at once.
-template <class T, class D = Full<T>>
+/// On NEON a strip has 16 columns, which fill half of the registers.
+template <class T, class D = Full<T>, int squares = HWY_ARCH_X86 ? 1 : sizeof(T)>
 void transpose(const std::byte* from, std::byte* to, const Grid& given, const Traffic& wanted) {
   const Grid grid = given;
   constexpr std::int64_t lanes = hn::MaxLanes(D());
   constexpr std::int64_t side = narrowest_vector / sizeof(T);
+  constexpr std::int64_t width = squares * side;
   constexpr std::int64_t line = cache_line / sizeof(T);
   if constexpr (lanes > side) {
     if (grid.rows < lanes) return transpose<T, hn::Half<D>>(from, to, grid, wanted);
+  }
+  if constexpr (squares > 1) {
+    if (grid.columns < width) return transpose<T, D, 1>(from, to, grid, wanted);
   }
   const Traffic traffic = copy_of(wanted, false);
   for (std::int64_t down = 0; down < grid.rows; down += lanes) {
     const std::int64_t row = std::min(down, grid.rows - lanes);
     const auto strip_at = [&](std::int64_t across, auto before) HWY_ATTR __attribute__((always_inline)) {
-      const std::int64_t column = std::min(across, grid.columns - side);
+      const std::int64_t column = std::min(across, grid.columns - width);
       const std::byte* const source = from + row * grid.from_pitch + column * sizeof(T);
       std::byte* const destination = to + column * grid.to_pitch + row * sizeof(T);
       before(source, destination);
-      transpose_strip(D(), source, destination, grid);
+      transpose_strip<squares>(D(), source, destination, grid);
     };
     const bool fetches_destination = traffic.write_ahead != 0 && down % line == 0;
     if (traffic.read_ahead == 0 && !fetches_destination) {
-      for (std::int64_t across = 0; across < grid.columns; across += side) {
+      for (std::int64_t across = 0; across < grid.columns; across += width) {
         strip_at(across, [](const std::byte*, const std::byte*) {});
       }
       continue;
     }
-    for (std::int64_t across = 0; across < grid.columns; across += side) {
+    for (std::int64_t across = 0; across < grid.columns; across += width) {
       strip_at(across, [&](const std::byte* source, const std::byte* destination) HWY_ATTR {
         if (traffic.read_ahead != 0 && across % line == 0) {
           prefetch_rows(source, grid.from_pitch, lanes, traffic.read_ahead);
         }
-        if (fetches_destination) prefetch_rows(destination, grid.to_pitch, side, traffic.write_ahead);
+        if (fetches_destination) prefetch_rows(destination, grid.to_pitch, width, traffic.write_ahead);
       });
     }
   }
