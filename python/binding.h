@@ -46,6 +46,16 @@ inline nb::object imported(const char* module, const char* name) {
   return nb::module_::import_(module).attr(name);
 }
 
+/// Returns a new dict with a mapping's entries.
+inline nb::dict dict_copy(nb::handle mapping) {
+  return nb::borrow<nb::dict>(imported("builtins", "dict")(mapping));
+}
+
+/// A tuple counts as a list.
+inline bool is_list(nb::handle object) {
+  return nb::isinstance<nb::list>(object) || nb::isinstance<nb::tuple>(object);
+}
+
 inline nb::tuple as_tuple(const Shape& values) { return nb::tuple(nb::cast(values)); }
 
 /// The dtype's name, as a `str` that also equals NumPy's dtype and type of that name.

@@ -93,8 +93,7 @@ struct CallableOp {
   }
 
   nb::tuple split(const nb::object& returned) const {
-    const bool are_several =
-        nb::isinstance<nb::tuple>(returned) || nb::isinstance<nb::list>(returned);
+    const bool are_several = is_list(returned);
     if (outputs.size() == 1) {
       // A list of numbers is the output itself.
       const bool holds_it =
@@ -133,14 +132,6 @@ struct CallableOp {
 };
 
 using ParsePipeline = Pipeline (*)(nb::handle mapping);
-
-nb::dict dict_copy(nb::handle mapping) {
-  return nb::borrow<nb::dict>(imported("builtins", "dict")(mapping));
-}
-
-bool is_list(nb::handle object) {
-  return nb::isinstance<nb::list>(object) || nb::isinstance<nb::tuple>(object);
-}
 
 /// An output is a name, or is spelt as a pipeline's input is, though it may lack the shape.
 DeclaredOutput read_output(nb::handle given, ParsePipeline parse) {

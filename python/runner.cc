@@ -50,9 +50,7 @@ class RunnerPorts {
       refuse_type(concat("the ", side_, "s are a dict of arrays by name"), mapping);
     }
     const nb::dict entries =
-        PyDict_CheckExact(mapping.ptr())
-            ? nb::borrow<nb::dict>(mapping)
-            : nb::cast<nb::dict>(nb::module_::import_("builtins").attr("dict")(mapping));
+        PyDict_CheckExact(mapping.ptr()) ? nb::borrow<nb::dict>(mapping) : dict_copy(mapping);
     for (const auto [name, array] : entries) visit(index_of(name), nb::borrow(array));
   }
 

@@ -50,7 +50,7 @@ nb::object as_plain(nb::handle value, std::string_view key = "", int depth = 0) 
     }
     return copy;
   }
-  if (nb::isinstance<nb::list>(value) || nb::isinstance<nb::tuple>(value)) {
+  if (is_list(value)) {
     nb::list copy;
     for (const nb::handle member : value) copy.append(as_plain(member, "", depth + 1));
     return copy;
@@ -69,7 +69,7 @@ nb::object as_plain(nb::handle value, std::string_view key = "", int depth = 0) 
 }
 
 std::string json_of(nb::handle plain) {
-  return nb::cast<std::string>(nb::module_::import_("json").attr("dumps")(plain));
+  return nb::cast<std::string>(imported("json", "dumps")(plain));
 }
 
 Pipeline parse_plain_pipeline(nb::handle plain) {
@@ -151,7 +151,7 @@ void load_onnxruntime_wheel() {
   static bool is_loaded = false;
   const char* named = ::secure_getenv("TBUF_ONNXRUNTIME");
   if (is_loaded || (named != nullptr && *named != '\0')) return;
-  const nb::object finder = nb::module_::import_("importlib.machinery").attr("PathFinder");
+  const nb::object finder = imported("importlib.machinery", "PathFinder");
   const nb::object origin =
       nb::getattr(finder.attr("find_spec")("onnxruntime"), "origin", nb::none());
   if (origin.is_none()) return;
@@ -235,9 +235,8 @@ std::unique_ptr<Runner> RunnerRecipe::make() const {
 nb::tuple RunnerRecipe::reduce(nb::handle type) const {
   nb::dict pairs;
   for (const auto& [output, input] : in_place_) pairs[nb::cast(output)] = input;
-  const nb::object maker =
-      nb::module_::import_("functools")
-          .attr("partial")(type, "outputs"_a = outputs_, "in_place"_a = pairs, **settings_);
+  const nb::object maker = imported("functools", "partial")(type, "outputs"_a = outputs_,
+                                                            "in_place"_a = pairs, **settings_);
   return nb::make_tuple(maker, nb::make_tuple(pipeline_, device_));
 }
 

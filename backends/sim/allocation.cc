@@ -36,6 +36,22 @@ void Allocation::end_scope(const Access& access) {
   if (guard_ != nullptr) guard_->let_close(access.runs);
 }
 
+void Allocation::check_and_end_use(const Access& access, const char* work) {
+  const auto finish = [&] {
+    books_.uses.remove(access.runs, access.writes(), access.label, work);
+    forget_use(access);
+    if (guard_ != nullptr && access.writes()) guard_->update(access.runs);
+  };
+  try {
+    check_alive(access);
+    check_ending_use(access);
+  } catch (...) {
+    finish();
+    throw;
+  }
+  finish();
+}
+
 void Allocation::after_fork(bool in_child) noexcept {
   if (in_child && guard_ != nullptr) guard_->restore();
   books_.lock.unlock();

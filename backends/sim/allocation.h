@@ -87,6 +87,13 @@ class Allocation {
   static void report_unsynced(Range dirty, const Access& access);
   static void report_discarded(Range dirty, const Access& access);
 
+  /// Ends a use, for a caller that has a `Hold`. The use ends even if its last check throws.
+  void check_and_end_use(const Access& access, const char* work);
+  /// Reports what the host has done to the bytes of a use that is about to end.
+  virtual void check_ending_use(const Access& access) = 0;
+  /// Drops what else was kept for a use that the books no longer have.
+  virtual void forget_use(const Access& access) = 0;
+
   virtual bool was_lost_in_fork() const = 0;
   virtual void discard() = 0;
 

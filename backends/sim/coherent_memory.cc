@@ -149,19 +149,11 @@ void CoherentMemory::end_use(const Access& access, const char* work) {
     const Range pages = access.runs.extent().widened(page_size()) & Range{0, size()};
     return set_state({pages}, State::current);
   }
-  const auto finish = [&] {
-    books_.uses.remove(access.runs, access.writes(), access.label, work);
-    if (steady_) steady_->remove(access.runs, access.writes());
-    if (guard_ && access.writes()) guard_->update(access.runs);
-  };
-  try {
-    check_alive(access);
-    check_no_early_store(access);
-  } catch (...) {
-    finish();
-    throw;
-  }
-  finish();
+  check_and_end_use(access, work);
+}
+
+void CoherentMemory::forget_use(const Access& access) {
+  if (steady_) steady_->remove(access.runs, access.writes());
 }
 
 }  // namespace tbuf::sim

@@ -47,6 +47,8 @@ class CoherentMemory final : public Allocation {
  private:
   bool was_lost_in_fork() const override { return pages_ && pages_->was_lost_in_fork(); }
   void discard() override;
+  void check_ending_use(const Access& access) override { check_no_early_store(access); }
+  void forget_use(const Access& access) override;
 
   void check_no_early_store(const Access& access);
   void check_synced(const Access& access);

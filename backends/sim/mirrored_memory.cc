@@ -222,19 +222,7 @@ void MirroredMemory::begin_use(const Access& access, const char* work) {
 
 void MirroredMemory::end_use(const Access& access, const char* work) {
   const Hold hold(*this);
-  const auto finish = [&] {
-    books_.uses.remove(access.runs, access.writes(), access.label, work);
-    books_.take_store_origin();
-    if (guard_ && access.writes()) guard_->update(access.runs);
-  };
-  try {
-    check_alive(access);
-    check_synced(access);
-  } catch (...) {
-    finish();
-    throw;
-  }
-  finish();
+  check_and_end_use(access, work);
 }
 
 }  // namespace tbuf::sim

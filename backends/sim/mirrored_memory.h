@@ -28,6 +28,8 @@ class MirroredMemory final : public Allocation {
  private:
   bool was_lost_in_fork() const override { return host_ && host_->pages().was_lost_in_fork(); }
   void discard() override { host_ ? host_->pages().discard() : device_only_->discard(); }
+  void check_ending_use(const Access& access) override { check_synced(access); }
+  void forget_use(const Access& /*access*/) override { books_.take_store_origin(); }
 
   template <class Visit>
   void for_each_unsynced(const Runs& runs, const Visit& visit);
