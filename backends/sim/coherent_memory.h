@@ -58,8 +58,8 @@ class CoherentMemory final : public Allocation {
   std::optional<ImportedFile> file_;
   std::uint8_t* const visible_;
   std::uint8_t* const unguarded_;
-  /// For `host` memory. Others may write an import through other mappings, which only the core can
-  /// tell from a fault.
+  /// Only `host` memory has this. Others may write an import through other mappings, which only the
+  /// core can tell from a fault.
   std::optional<SteadyBytes> steady_;
   std::optional<CoherentGuard> guard_;
 };

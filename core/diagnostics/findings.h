@@ -43,9 +43,9 @@ struct Finding {
 
 /// Throws `hazard`. While findings are collected it returns instead, and the caller goes on.
 void report_finding(const Finding& finding);
-/// For a fault that no call can go on from: this throws even while findings are collected.
+/// This throws even while findings are collected, since no call can go on from some faults.
 [[noreturn]] void refuse_finding(const Finding& finding);
-/// For a signal handler, which cannot throw: this prints and aborts, unless findings are collected.
+/// A signal handler cannot throw, so this prints and aborts, unless findings are collected.
 void trap_finding(const Finding& finding, const void* instruction);
 
 /// Prints a line that begins with "tbuf: sim: ". Async-signal-safe.

@@ -26,7 +26,7 @@ struct Binding {
   bool in_slab = false;
   std::shared_ptr<TensorBuffer> foreign{};  ///< What stands in for `slot.device`, as bytes.
   BufferPair tensors{};                     ///< Null while `desc` is dynamic.
-  BindingWatch::Ref watch{};                ///< Only on a sanitizer, and not for a foreign input.
+  BindingWatch::Ref watch{};  ///< Only a sanitizer has one, and not for a foreign input.
 
   const std::string& name() const { return declared.get_name(); }
   TensorBuffer& device_memory() const { return foreign ? *foreign : *slot.device; }

@@ -13,8 +13,8 @@ class Executor {
   /// The graph must outlive it.
   Executor(const Graph& graph, const DeviceRef& device);
 
-  /// The job is only queued if `context` is a stream of this
-  /// device, and is otherwise complete when this returns or throws.
+  /// The job is only queued if `context` is a stream of this device, and is otherwise complete when
+  /// this returns or throws.
   void run(JobBuffers& buffers, const ExecutionContext& context);
 
   /// `index` counts the graph's tensors.

@@ -33,8 +33,9 @@ struct LoadOptions {
   std::optional<std::string> tensor{};
   /// For a file that does not say. If it does, the two must agree. Nothing is converted.
   std::optional<DType> dtype{};
-  /// The same for the shape, in which one size may be -1. With it, a file with no header is read as
-  /// raw, whatever its name.
+  /// The same holds for the shape, in which one size may be -1. With it, a file with no header is
+  /// read as raw. If it is named .npy or .safetensors, the shape must then cover it with no -1. A
+  /// file that is named .npz or .pb is never raw.
   std::optional<std::vector<std::int64_t>> shape{};
   MemoryKind kind = MemoryKind::shared;
 };

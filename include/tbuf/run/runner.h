@@ -84,7 +84,8 @@ class TBUF_API Runner {
   /// Throws if a later step reads the input.
   void allow_in_place(const std::string& output, const std::string& input);
 
-  /// Queues a job, and returns its id and 0. Buffers that do not fit are refused at once. With no
+  /// Queues a job, and returns its id and 0. Buffers that do not fit are refused at once, but
+  /// only the job can refuse the shape of a buffer for a model's output. With no
   /// stream, the job comes after all that the library has queued on its buffers; with one, it
   /// takes its turn there. On a vendor's stream its ops are called now, and this throws their
   /// errors, unless that stream is waiting for another backend's work.
